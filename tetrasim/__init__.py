@@ -1,0 +1,34 @@
+"""Turn clean speech into what a TETRA radio would have delivered.
+
+>>> import numpy, tetrasim
+>>> tetrasim.load_channel("tetra")(numpy.zeros(16000), 16000).shape
+(8000,)
+"""
+
+import importlib
+from typing import Any
+
+# Each name is imported from its module on first use, so that `import tetrasim` costs nothing.
+_MODULES = {
+    "Channel": "channel",
+    "Result": "channel",
+    "load_channel": "channel",
+    "TetrasimError": "core.errors",
+    "read_audio": "audio.reading",
+    "write_audio": "audio.writing",
+    "open_codec": "codecs",
+    "transform_corpus": "corpus.job",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version(__name__)
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

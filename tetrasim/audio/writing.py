@@ -1,0 +1,64 @@
+"""Writing 16-bit mono audio files."""
+
+import io
+import os
+import sys
+
+import numpy as np
+import soundfile
+
+from tetrasim.audio.resampling import resample_blocks
+from tetrasim.audio.samples import BLOCK_SAMPLES, check_rate, mono_blocks, to_pcm
+from tetrasim.core.errors import AudioError
+from tetrasim.core.files import AnyPath, atomic_write
+
+FORMATS = {"flac": "FLAC", "wav": "WAV", "aiff": "AIFF", "au": "AU", "sph": "NIST"}
+_MAX_32_BIT_SAMPLES = (1 << 31) - 1024
+_FLAC_LEVEL = 0.25  # of 1: mono speech is 1.5 % larger than by default, and is written faster
+
+
+def format_of(path: AnyPath) -> str:
+    """The format that a file's name asks for. Pipes and devices get WAV."""
+    suffix = os.path.splitext(path)[1][1:].lower()
+    if not suffix and (os.fspath(path) == "-" or os.fspath(path).startswith("/dev/")):
+        return "wav"
+    if suffix not in FORMATS:
+        raise AudioError(f"{path}: the name must end in one of .{', .'.join(FORMATS)}")
+    return suffix
+
+
+def encode_audio(x: np.ndarray, rate: int, file_format: str) -> bytes:
+    """The bytes of a file with these float32 mono samples."""
+    if file_format == "flac" and not len(x):
+        raise AudioError("there are no samples to write, and FLAC cannot hold none; use WAV")
+    if file_format != "flac" and len(x) > _MAX_32_BIT_SAMPLES:
+        raise AudioError(f"too long for {file_format.upper()}; use FLAC")
+    # Encoded in memory, because libsndfile does not say why a write to disk failed.
+    buffer = io.BytesIO()
+    level = _FLAC_LEVEL if file_format == "flac" else None
+    try:
+        with soundfile.SoundFile(
+            buffer, "w", rate, 1, "PCM_16", format=FORMATS[file_format], compression_level=level
+        ) as sound:
+            for start in range(0, len(x), BLOCK_SAMPLES):
+                sound.buffer_write(to_pcm(x[start : start + BLOCK_SAMPLES]), "int16")
+    except soundfile.LibsndfileError as error:
+        raise AudioError(f"cannot be written at {rate} Hz: {error.error_string}") from None
+    return buffer.getvalue()
+
+
+def write_audio(path: AnyPath, audio: np.ndarray, rate: int) -> None:
+    """Write a file, whole or not at all, in the format of its name; ``-`` is standard output."""
+    file_format = format_of(path)
+    try:
+        rate = check_rate(rate)
+        x, _ = resample_blocks(mono_blocks(audio, rate), rate, rate)
+        data = encode_audio(x, rate, file_format)
+    except AudioError as error:
+        raise AudioError(f"{path}: {error}") from None
+    if os.fspath(path) == "-":
+        with open(sys.stdout.fileno(), "wb", closefd=False) as pipe:  # buffered: no short writes
+            pipe.write(data)
+    else:
+        with atomic_write(path) as file:
+            file.write(data)

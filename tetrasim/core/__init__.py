@@ -1,0 +1,1 @@
+"""Errors, seeds, drawn values, atomic writes and the Numba wrapper."""

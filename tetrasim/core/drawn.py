@@ -1,0 +1,94 @@
+"""Values that are drawn for each utterance: ``{uniform = [a, b]}`` and ``{choice = [...]}``.
+
+A *tree* is what TOML gives: tables, lists and plain values, with such draws anywhere in it.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Container
+from typing import Any
+
+from tetrasim.core.errors import ChannelError
+
+_MAX_DEPTH = 16
+_MAX_COMBINATIONS = 256
+
+
+def _is_draw(tree: Any) -> bool:
+    return isinstance(tree, dict) and ("uniform" in tree or "choice" in tree)
+
+
+def _join(path: str, name: object) -> str:
+    return f"{path}.{name}" if path else str(name)
+
+
+def extremes(tree: Any, path: str = "") -> list[Any]:
+    """Check the draws in a tree, and return trees without draws that cover their range.
+
+    Those are all combinations of choices and ends of ranges or, where there are too many,
+    enough for each choice and end to appear once.
+    """
+    if path.count(".") > _MAX_DEPTH:
+        raise ChannelError(f"{path.partition('.')[0]}: nested too deeply")
+    if isinstance(tree, float) and not math.isfinite(tree):
+        raise ChannelError(f"{path}: {tree} is not a finite number")
+    if _is_draw(tree):
+        return _extremes_of_draw(tree, path)
+    if not isinstance(tree, dict | list):
+        return [tree]
+
+    names = list(tree) if isinstance(tree, dict) else range(len(tree))
+    options = [extremes(tree[name], _join(path, name)) for name in names]
+    combinations: Any = itertools.product(*options)
+    if math.prod(map(len, options)) > _MAX_COMBINATIONS:
+        longest = max(map(len, options))
+        combinations = itertools.islice(zip(*map(itertools.cycle, options), strict=False), longest)
+    if isinstance(tree, list):
+        return [list(values) for values in combinations]
+    return [dict(zip(names, values, strict=True)) for values in combinations]
+
+
+def _extremes_of_draw(draw: dict[str, Any], path: str) -> list[Any]:
+    kind, values = next(iter(draw.items()))
+    if len(draw) > 1:
+        raise ChannelError(f"{path}: uniform or choice must be alone in its table")
+    if kind == "choice":
+        if not isinstance(values, list) or not values:
+            raise ChannelError(f"{path}: choice needs a list of values, not {values!r}")
+        return [tree for i, value in enumerate(values) for tree in extremes(value, _join(path, i))]
+    is_pair = isinstance(values, list) and len(values) == 2
+    if not is_pair or any(type(end) not in (int, float) for end in values) or values[0] > values[1]:
+        raise ChannelError(f"{path}: uniform needs two numbers, the lower first, not {values!r}")
+    return extremes(values, path)[0]
+
+
+def draw(
+    tree: Any,
+    fraction: Callable[[str], float],
+    whole_fields: Container[str],
+    drawn: dict[str, Any],
+    path: str = "",
+) -> Any:
+    """Replace each draw by a value, and note it in `drawn` under its dotted path.
+
+    `fraction(path)` gives a random number in [0, 1). A range in one of the `whole_fields` gives
+    a whole number, with both ends included.
+    """
+    if isinstance(tree, list):
+        return [draw(v, fraction, whole_fields, drawn, _join(path, i)) for i, v in enumerate(tree)]
+    if not isinstance(tree, dict):
+        return tree
+    if not _is_draw(tree):
+        return {k: draw(v, fraction, whole_fields, drawn, _join(path, k)) for k, v in tree.items()}
+
+    if "choice" in tree:
+        chosen = tree["choice"][int(fraction(path) * len(tree["choice"]))]
+        value = draw(chosen, lambda inner: fraction(inner + "?"), whole_fields, {}, path)
+    else:
+        low, high = tree["uniform"]
+        if path.rpartition(".")[2] in whole_fields:
+            value = low + int(fraction(path) * (high - low + 1))
+        else:
+            value = low + fraction(path) * (high - low)
+    drawn[path] = value
+    return value

@@ -1,0 +1,80 @@
+"""Writing files safely, and noticing when files change."""
+
+import functools
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO, TypeAlias, TypeVar
+
+from tetrasim.core.errors import TetrasimError
+
+AnyPath: TypeAlias = str | os.PathLike[str]
+T = TypeVar("T")
+
+
+@contextmanager
+def atomic_write(path: AnyPath, *, scratch: AnyPath | None = None) -> Iterator[BinaryIO]:
+    """Open a file that appears, in a folder made if need be, only when it is whole.
+
+    Until then it has a hidden name beside `path`, or lies in `scratch` on the same file system.
+    """
+    if scratch is None and os.path.exists(path) and not os.path.isfile(path):
+        with open(path, "wb") as device:  # renaming would replace /dev/null or a named pipe
+            yield device
+        return
+    folder = os.path.dirname(path) or "."
+    partial = os.path.join(scratch or folder, f".{os.urandom(8).hex()}.partial")
+    try:
+        if not os.path.isdir(folder):
+            os.makedirs(folder, exist_ok=True)
+        with open(partial, "xb") as file:
+            yield file
+        os.replace(partial, path)
+    except BaseException as error:
+        with suppress(OSError):
+            os.unlink(partial)
+        if isinstance(error, OSError) and error.filename in (None, partial):
+            error.filename = os.fspath(path)
+        raise
+
+
+def write_text(path: AnyPath, text: str) -> None:
+    """Write UTF-8 text atomically."""
+    with atomic_write(path) as file:
+        file.write(text.encode())
+
+
+def protect_inputs(output: AnyPath, inputs: Iterable[AnyPath]) -> None:
+    """Refuse an output that is one of the inputs, by any name."""
+    if os.path.isfile(output):
+        for source in inputs:
+            if os.path.exists(source) and os.path.samefile(source, output):
+                raise TetrasimError(f"{output}: is also an input, which is never overwritten")
+
+
+def stamp(path: AnyPath) -> tuple[int, int]:
+    """A file's size and time of change."""
+    status = os.stat(path)
+    return status.st_size, status.st_mtime_ns
+
+
+def digest_files(paths: Iterable[AnyPath]) -> str:
+    """A hash of the files' contents."""
+    total = hashlib.sha256()
+    for path in paths:
+        with open(path, "rb") as file:
+            total.update(hashlib.file_digest(file, "sha256").digest())
+    return total.hexdigest()
+
+
+def cached_until_changed(read: Callable[..., T]) -> Callable[..., T]:
+    """Remember what `read(path, ...)` gives for the latest files, while they stay the same."""
+    remembered = functools.lru_cache(maxsize=32)(lambda _, *arguments: read(*arguments))
+
+    @functools.wraps(read)
+    def cached(path: Path, *arguments: object) -> T:
+        return remembered(stamp(path), path, *arguments)
+
+    return cached

@@ -1,0 +1,84 @@
+"""The one place where Numba is configured.
+
+Kernels are compiled without ``fastmath``, so every operation rounds as IEEE 754 says and the
+result does not depend on the processor's vector width. They cannot allocate arrays (callers pass
+them in), which spares each call Numba's reference counting.
+"""
+
+import functools
+import hashlib
+import logging
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from numba import njit
+from numba.core.caching import FunctionCache
+from numba.extending import register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_PACKAGE = Path(__file__).parent.parent
+_OWN_IMPORT = re.compile(rb"^from tetrasim\.([\w.]+) import", re.MULTILINE)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls: on first use, cached on disk, without the GIL."""
+    dispatcher: Any = njit(nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # Numba found nowhere to write: compile in each process
+        dispatcher._cache = _Cache(function)
+
+    compile_now = dispatcher._compiler.compile
+
+    def announce_and_compile(*signature: Any) -> Any:
+        _announce()
+        return compile_now(*signature)
+
+    dispatcher._compiler.compile = announce_and_compile
+    return cast(Function, dispatcher)
+
+
+def step(function: Function) -> Function:
+    """Mark a function that only kernels call."""
+    return cast(Function, register_jitable(**_OPTIONS)(function))
+
+
+def inline(function: Function) -> Function:
+    """Mark a short `step` whose vectors should stay in the caller's registers."""
+    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+@functools.cache
+def _announce() -> None:
+    logging.getLogger("tetrasim").warning("Compiling for this processor; later runs start at once.")
+
+
+class _Cache(FunctionCache):
+    """Numba's cache, which on its own misses changes to code called from another file."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file._source_stamp = _source_digest(Path(function.__code__.co_filename))
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):  # a full disk costs the next run time, not this run its result
+            super().save_overload(sig, data)
+
+
+@functools.cache
+def _source_digest(source: Path) -> str:
+    """Hash a module and all of ours that it imports, as ``from tetrasim.a.b import ...``."""
+    digest = hashlib.sha256()
+    sources = [source]
+    for path in sources:
+        text = path.read_bytes()
+        digest.update(text)
+        for name in _OWN_IMPORT.findall(text):
+            module = _PACKAGE.joinpath(*name.decode().split("."))
+            found = module / "__init__.py" if module.is_dir() else module.with_suffix(".py")
+            if found not in sources:
+                sources.append(found)
+    return digest.hexdigest()

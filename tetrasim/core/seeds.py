@@ -1,0 +1,41 @@
+"""Randomness that depends only on the seed, the utterance and what it is for."""
+
+import hashlib
+import operator
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+
+def hash_samples(blocks: Iterable[np.ndarray]) -> str:
+    """The key of an utterance that has no id."""
+    digest = hashlib.sha256()
+    for block in blocks:
+        digest.update(np.ascontiguousarray(block).data)
+    return digest.hexdigest()
+
+
+class Seeds:
+    """The random numbers of one copy of one utterance.
+
+    Each purpose has its own stream, so adding a stage or a drawn field leaves the others alone.
+    `key` may be a function, which is called only if something random is needed.
+    """
+
+    def __init__(self, seed: int, key: str | Callable[[], str], copy: int = 0) -> None:
+        self._prefix = f"{operator.index(seed)}\0{operator.index(copy)}\0"
+        self._key = key
+
+    def _bits(self, purpose: str) -> int:
+        if callable(self._key):
+            self._key = self._key()
+        text = f"{self._prefix}{purpose}\0{self._key}".encode(errors="surrogatepass")
+        return int.from_bytes(hashlib.blake2b(text, digest_size=16).digest(), "little")
+
+    def fraction(self, purpose: str) -> float:
+        """One number, uniform in [0, 1)."""
+        return (self._bits(purpose) >> 75) / 2**53
+
+    def generator(self, purpose: str) -> "np.random.Generator":
+        """A generator for many numbers."""
+        return np.random.default_rng(self._bits(purpose))

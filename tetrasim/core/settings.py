@@ -1,0 +1,119 @@
+"""From the tables of a TOML file to checked, typed settings."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+import msgspec
+
+from tetrasim.core.errors import ChannelError, FormatError
+from tetrasim.core.text import read_text
+
+T = TypeVar("T")
+_MAX_TOML_BYTES = 16 << 20
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A table with fixed fields."""
+
+    def _set(self, name: str, value: Any) -> None:
+        """Tidy a field, in `__post_init__`."""
+        msgspec.structs.force_setattr(self, name, value)
+
+    def _exactly_one(self, *names: str) -> None:
+        if sum(getattr(self, name) is not None for name in names) != 1:
+            raise ChannelError(f"give exactly one of {', '.join(names)}")
+
+
+class NameOrPath(str):
+    """A field that holds one of `names`, or else a path."""
+
+    names: ClassVar[tuple[str, ...]] = ()
+
+
+class Given(str):
+    """Text from an override, where a path is relative to the working folder and not to the file."""
+
+    folder: Path
+
+
+def given(tree: Any) -> Any:
+    """Mark all text in a tree as `Given` here and now."""
+    if isinstance(tree, dict):
+        return {name: given(value) for name, value in tree.items()}
+    if isinstance(tree, list | tuple):
+        return [given(value) for value in tree]
+    if not isinstance(tree, str | Path):
+        return tree.tolist() if hasattr(tree, "tolist") else tree  # NumPy's numbers
+    text = Given(tree)
+    text.folder = Path.cwd()
+    return text
+
+
+def convert(table: Any, kind: type[T], folder: Path) -> T:
+    """Check a table against a type. Paths in it are relative to `folder`."""
+
+    def locate(field_kind: Any, text: Any) -> Any:
+        if not isinstance(text, str) or "\0" in text:
+            raise TypeError(f"Expected a path, got {text!r}")
+        if text.lower() in getattr(field_kind, "names", ()):
+            return field_kind(text.lower())
+        return field_kind(getattr(text, "folder", folder) / Path(text).expanduser())
+
+    try:
+        return msgspec.convert(table, kind, dec_hook=locate)
+    except (msgspec.ValidationError, RuntimeError) as error:  # the latter for ~nobody/file
+        problem, _, place = str(error).partition(" - at `$.")
+        if unknown := re.fullmatch("Object contains unknown field `(.*)`", problem, re.DOTALL):
+            fields = "" if place else "; the fields are " + ", ".join(_field_names(kind))
+            problem = f"unknown field {unknown[1]!r}{fields}"
+        problem = problem.replace("Object missing required", "missing").replace("`", "")
+        raise ChannelError(f"{place[:-1]}: {problem}" if place else problem) from None
+
+
+def _field_names(kind: Any) -> tuple[str, ...]:
+    return kind.__struct_fields__
+
+
+def whole_number_fields(kind: type) -> frozenset[str]:
+    """The names of the integer fields of a type and of the types inside it."""
+    from msgspec import inspect
+
+    def search(name: str, info: Any) -> set[str]:
+        if isinstance(info, inspect.IntType):
+            return {name}
+        inside = [(name, option) for option in getattr(info, "types", ())]
+        inside += [(field.name, field.type) for field in getattr(info, "fields", ())]
+        return {found for pair in inside for found in search(*pair)}
+
+    return frozenset(search("", inspect.type_info(kind)))
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """Read a TOML file. The letter case of its keys does not matter."""
+    try:
+        return _lower_keys(tomllib.loads(read_text(path, _MAX_TOML_BYTES)))
+    except FormatError:
+        raise
+    except (ValueError, RecursionError) as error:
+        raise FormatError(f"{path}: not valid TOML: {error}") from None
+
+
+def _lower_keys(tree: Any) -> Any:
+    if isinstance(tree, list):
+        return [_lower_keys(value) for value in tree]
+    if not isinstance(tree, dict):
+        return tree
+    lowered = {name.lower(): _lower_keys(value) for name, value in tree.items()}
+    if len(lowered) < len(tree):
+        raise ValueError(f"a key is given twice among {', '.join(tree)}")
+    return lowered
+
+
+def check_version(path: object, found: object, current: int) -> None:
+    """Refuse a stored file whose format this release does not know."""
+    if type(found) is int and found > current:
+        raise FormatError(f"{path}: format version {found} needs a newer tetrasim")
+    if type(found) is not int or found != current:
+        raise FormatError(f"{path}: expected version = {current}, found {found or 'none'!r}")

@@ -1,0 +1,53 @@
+"""Reading text files: UTF-8, with or without a byte-order mark, with any line ends."""
+
+import gzip
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import msgspec
+
+from tetrasim.core.errors import FormatError
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[IO[str]]:
+    """Open a text file, compressed if its name ends in ``.gz``."""
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rt", encoding="utf-8-sig") as file:
+            yield file
+    except UnicodeDecodeError:
+        raise FormatError(f"{path}: not UTF-8 text; save it with the UTF-8 encoding") from None
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise FormatError(f"{path}: not a whole gzip file: {error}") from None
+
+
+def read_text(path: Path, limit: int) -> str:
+    """All of a text file that should have at most `limit` characters."""
+    with open_text(path) as file:
+        text = file.read(limit + 1)
+    if len(text) > limit:
+        raise FormatError(f"{path}: larger than the limit of {limit >> 20} MB for such a file")
+    return text
+
+
+def read_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """The number and the stripped text of each line that is not blank."""
+    with open_text(path) as file:
+        for number, line in enumerate(file, 1):
+            if text := line.strip():
+                yield number, text
+
+
+def read_json_lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    """The number and the object of each line of a JSONL file."""
+    decode = msgspec.json.Decoder(dict).decode
+    for number, line in read_lines(path):
+        try:
+            row = decode(line)
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise FormatError(f"{path}, line {number}: not one JSON object: {error}") from None
+        yield number, row

@@ -1,0 +1,24 @@
+"""Speech codecs behind one interface. A new one is a module and a line in `CODECS`."""
+
+from typing import Any
+
+from tetrasim.codecs.base import Codec
+from tetrasim.core.errors import ChannelError
+from tetrasim.core.names import choose, load_object
+
+CODECS = {
+    "tetra": "codecs.tetra.codec:Tetra",
+}
+
+
+def open_codec(name: str, **options: Any) -> Codec:
+    """The codec of that name, ready to use. Raises `CodecError` if it is not installed.
+
+    >>> open_codec("tetra").frame_samples
+    240
+    """
+    name = choose(name, CODECS, "codec")
+    kind = load_object(CODECS[name])
+    if unknown := [option for option in options if option not in kind.options]:
+        raise ChannelError(f"{unknown[0]}: does not apply to the codec {name}")
+    return kind(name, **options)

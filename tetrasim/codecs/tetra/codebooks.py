@@ -1,0 +1,84 @@
+"""The four trained tables of the codec, and the JSON files that hold them."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from tetrasim.core.errors import FormatError
+from tetrasim.core.files import AnyPath, cached_until_changed, write_text
+from tetrasim.core.settings import NameOrPath, check_version
+from tetrasim.core.text import read_text
+
+FORMAT_VERSION = 1
+# Each table's shape, and the divisor of the integers that it is stored as.
+TABLES = {
+    "lsp_codebook_1": ((256, 3), 32768),
+    "lsp_codebook_2": ((512, 3), 32768),
+    "lsp_codebook_3": ((512, 4), 32768),
+    "gain_codebook": ((64, 2), 256),
+}
+_BUILTIN = Path(__file__).with_name("builtin.json")
+_MAX_FILE_BYTES = 4 << 20
+_MAX_GAIN_STEP = 64  # in log2 of energy; real ones stay under 30
+
+
+class CodebookSource(NameOrPath):
+    """Where codebooks come from."""
+
+    names = ("builtin",)
+
+
+class Codebooks:
+    """Three tables of LSP cosines, and one of (pitch, pulse) errors in predicted log2 energy."""
+
+    def __init__(self, tables: Mapping[str, np.ndarray]) -> None:
+        self.tables = {name: np.array(tables[name], np.float32, order="C") for name in TABLES}
+        for name, table in self.tables.items():
+            if table.shape != TABLES[name][0]:
+                raise ValueError(f"{name} has the shape {table.shape}, not {TABLES[name][0]}")
+            bound = _MAX_GAIN_STEP if name == "gain_codebook" else 1
+            if not (abs(table) < bound).all():
+                raise ValueError(f"{name} has values beyond ±{bound}")
+        *lsp, gain = self.tables.values()
+        self.lsp = tuple(lsp)
+        self.gain_columns = np.ascontiguousarray(gain.T)
+
+    def digest(self) -> str:
+        """A hash of the values."""
+        return hashlib.sha256(b"".join(t.tobytes() for t in self.tables.values())).hexdigest()
+
+    def save(self, path: AnyPath) -> None:
+        """Write them as JSON, a table to a line."""
+        lines = [f'"version": {FORMAT_VERSION}']
+        for name, (_, divisor) in TABLES.items():
+            values = np.rint(self.tables[name] * divisor).astype(int).tolist()
+            table = msgspec.json.encode({"divisor": divisor, "values": values}).decode()
+            lines.append(f'"{name}": {table}')
+        write_text(path, "{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def load_codebooks(source: AnyPath) -> Codebooks:
+    """Codebooks by name (``builtin``) or from a file."""
+    return _read(_BUILTIN if source == "builtin" else Path(source))
+
+
+@cached_until_changed
+def _read(path: Path) -> Codebooks:
+    text = read_text(path, _MAX_FILE_BYTES)
+    try:
+        stored: Any = msgspec.json.decode(text, type=dict)
+        check_version(path, stored.get("version", FORMAT_VERSION), FORMAT_VERSION)
+        with np.errstate(all="ignore"):  # what goes wrong here is refused as out of range
+            return Codebooks(
+                {n: np.divide(stored[n]["values"], stored[n]["divisor"]) for n in TABLES}
+            )
+    except FormatError:
+        raise
+    except KeyError as error:
+        raise FormatError(f"{path}: not TETRA codebooks: {error} is missing") from None
+    except (ValueError, TypeError, OverflowError, RecursionError, msgspec.DecodeError) as error:
+        raise FormatError(f"{path}: not TETRA codebooks: {error}") from None

@@ -1,0 +1,47 @@
+"""The TETRA kernels behind the codec interface."""
+
+import numpy as np
+
+from tetrasim.codecs.base import Codec
+from tetrasim.codecs.tetra.codebooks import Codebooks, load_codebooks
+from tetrasim.codecs.tetra.constants import FRAME, FRAME_BITS, LOOKAHEAD
+from tetrasim.codecs.tetra.decoder import decode
+from tetrasim.codecs.tetra.encoder import UNQUANTISED, encode
+from tetrasim.core.errors import AudioError
+from tetrasim.core.files import AnyPath
+
+
+class Tetra(Codec):
+    """TETRA at 4567 bit/s. A frame is a row of 137 bits, one to a byte, in the standard's order."""
+
+    options = ("codebooks",)
+    frame_samples = FRAME
+    delay = LOOKAHEAD
+
+    def __init__(self, name: str = "tetra", codebooks: AnyPath | Codebooks = "builtin") -> None:
+        super().__init__(name)
+        self.codebooks = (
+            codebooks if isinstance(codebooks, Codebooks) else load_codebooks(codebooks)
+        )
+
+    def analyse(self, pcm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each whole frame's bits, and the values that its codebook rows stand for."""
+        frames = len(pcm) // FRAME
+        bits = np.empty((frames, FRAME_BITS), np.uint8)
+        unquantised = np.empty((frames, UNQUANTISED), np.float32)
+        encode(pcm, self.codebooks.lsp, self.codebooks.gain_columns, bits, unquantised)
+        return bits, unquantised
+
+    def fingerprint(self) -> str:
+        return self.codebooks.digest()
+
+    def _encode(self, pcm: np.ndarray) -> np.ndarray:
+        return self.analyse(pcm)[0]
+
+    def _decode(self, frames: np.ndarray, lost: np.ndarray) -> np.ndarray:
+        bits = np.require(frames, np.uint8, ["C", "W"])
+        if bits.shape[1:] != (FRAME_BITS,):
+            raise AudioError(f"TETRA frames have {FRAME_BITS} bits, not the shape {bits.shape}")
+        pcm = np.empty(len(bits) * FRAME, np.int16)
+        decode(bits, lost, self.codebooks.lsp, self.codebooks.gain_columns, pcm)
+        return pcm

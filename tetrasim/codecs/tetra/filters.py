@@ -1,0 +1,124 @@
+"""Filters of order 10, and operations on one subframe held as a wide vector.
+
+A(z) = 1 + a[1] z^-1 + ... + a[10] z^-10. The recursive filters take pointers either to numbers or
+to vectors with one frame in each lane. In a wide vector, the four lanes past the subframe are zero.
+"""
+
+import numpy as np
+
+from tetrasim.codecs.tetra.constants import BLOCK, ORDER, PADDED, SUBFRAME, WIDE
+from tetrasim.core.jit import inline, step
+from tetrasim.core.vectors import (
+    LANES,
+    Pointer,
+    Vector,
+    as_floats,
+    fill,
+    floats,
+    load,
+    rearrange,
+    store,
+    total,
+    transpose,
+    zero_vectors,
+    zeros,
+)
+
+_ROOM = ORDER + WIDE
+
+
+def powers(gamma: float) -> np.ndarray:
+    """The factors that turn the coefficients of A(z) into those of A(z/gamma)."""
+    return np.cumprod([1.0] + [gamma] * ORDER).astype(np.float32)
+
+
+@step
+def expand(a: Pointer, factors: np.ndarray, expanded: Pointer) -> None:
+    """Bandwidth expansion: A(z/gamma), given `powers(gamma)`."""
+    for i in range(ORDER + 1):
+        expanded[i] = a[i] * factors[i]
+
+
+@step
+def all_zero(a: Pointer, x: Pointer, y: Pointer) -> None:
+    """Filter a subframe by A(z). The ten inputs before `x` are the memory."""
+    for n in range(SUBFRAME):
+        sample = x[n]
+        for i in range(1, ORDER + 1):
+            sample += a[i] * x[n - i]
+        y[n] = sample
+
+
+@step
+def all_pole(a: Pointer, x: Pointer, y: Pointer) -> None:
+    """Filter a subframe by 1/A(z). The ten outputs before `y` are the memory; `x` may be `y`."""
+    # In variables, and the newest one last, so that each sample waits for little of the one before.
+    a1, a2, a3, a4, a5, a6, a7, a8, a9, a10 = (
+        a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10]
+    )  # fmt: skip
+    y1, y2, y3, y4, y5, y6, y7, y8, y9, y10 = (
+        y[-1], y[-2], y[-3], y[-4], y[-5], y[-6], y[-7], y[-8], y[-9], y[-10]
+    )  # fmt: skip
+    for n in range(SUBFRAME):
+        older = x[n] - a10 * y10 - a9 * y9 - a8 * y8 - a7 * y7 - a6 * y6
+        y0 = older - a5 * y5 - a4 * y4 - a3 * y3 - a2 * y2 - a1 * y1
+        y[n] = y0
+        y1, y2, y3, y4, y5, y6, y7, y8, y9, y10 = y0, y1, y2, y3, y4, y5, y6, y7, y8, y9
+
+
+@step
+def respond(a: Pointer, x: Pointer, count: int, response: Pointer) -> None:
+    """The response of 1/A(z), from rest, to the first `count` samples of `x`. In lanes."""
+    y = zero_vectors(_ROOM) + ORDER
+    for n in range(count):
+        y[n] = x[n]
+    all_pole(a, y, y)
+    for n in range(WIDE):
+        response[n] = y[n]
+
+
+@step
+def to_rows(lanes: Pointer, count: int, rows: Pointer) -> None:
+    """Turn `count` vectors (a multiple of 16) into one row of `count` numbers for each frame."""
+    for n in range(0, count, LANES):
+        transpose(as_floats(lanes + n), BLOCK, rows + n, count)
+
+
+@step
+def to_lanes(rows: Pointer, stride: int, count: int, lanes: Pointer) -> None:
+    """The inverse of `to_rows`, for rows that start `stride` apart and may overlap."""
+    for n in range(0, count, LANES):
+        transpose(rows + n, stride, as_floats(lanes + n), BLOCK)
+
+
+def delay(samples: int) -> Vector:
+    """Make a function that delays a subframe, cutting off what falls past its end."""
+    return rearrange(n - samples if samples <= n < SUBFRAME else -1 for n in range(WIDE))
+
+
+trim = delay(0)
+reverse = rearrange(SUBFRAME - 1 - n if n < SUBFRAME else -1 for n in range(WIDE))
+_delay_16, _delay_32, _delay_48 = delay(16), delay(32), delay(48)
+
+
+@inline
+def dot(a: Vector, b: Vector) -> float:
+    """The inner product of two vectors."""
+    return total(a * b)
+
+
+@step
+def convolve(h: Vector, x: Vector) -> Vector:
+    """The first 60 samples of h * x."""
+    padded, taps = zeros(PADDED) + WIDE, floats(WIDE)
+    store(padded, h)
+    store(taps, x)
+    # Taps 16 apart share one shifted copy of h; their sums are moved into place at the end.
+    y0 = y16 = y32 = y48 = fill(0, WIDE)
+    for n in range(16):
+        shifted = load(padded - n, WIDE)
+        y0 += taps[n] * shifted
+        y16 += taps[n + 16] * shifted
+        y32 += taps[n + 32] * shifted
+        y48 += taps[n + 48] * shifted
+    return (trim(y0) + _delay_16(y16)) + (_delay_32(y32) + _delay_48(y48))

@@ -1,0 +1,53 @@
+"""The interface of every stage."""
+
+import functools
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tetrasim.core.files import digest_files
+from tetrasim.core.seeds import Seeds
+from tetrasim.core.settings import Settings
+
+
+class Context:
+    """What a stage is told about one utterance, and where it says what happened."""
+
+    def __init__(self, name: str, rate: int, seeds: Seeds) -> None:
+        self.name = name
+        self.rate = rate
+        self._seeds = seeds
+        self.events: dict[str, Any] = {}
+        self.clipped_samples = 0
+
+    @functools.cached_property
+    def rng(self) -> "np.random.Generator":
+        """This stage's own random numbers for this utterance."""
+        return self._seeds.generator(self.name)
+
+
+class Stage(Settings, frozen=True, kw_only=True):
+    """One step of a channel. Its fields, with every value already drawn, are its whole state."""
+
+    # Raise this with any change that alters the output, so that no corpus mixes old and new.
+    algorithm: ClassVar[int] = 1
+
+    def working_rate(self, rate: int) -> int:
+        """The rate at which the stage wants audio that arrives at `rate`. The channel resamples."""
+        return rate
+
+    def prepare(self) -> None:
+        """Find the files and libraries that the stage needs, to fail before any audio is read."""
+
+    def files(self) -> list[Path]:
+        """The files that the stage reads."""
+        return []
+
+    def fingerprint(self) -> str:
+        """Changes whenever something besides the fields would change the output."""
+        return digest_files(self.files())
+
+    def apply(self, x: np.ndarray, context: Context) -> np.ndarray:
+        """As many float32 samples as `x` has (at least one), in time with it. It may change `x`."""
+        raise NotImplementedError

@@ -1,0 +1,44 @@
+"""The `codec` stage: encoder, link and decoder."""
+
+import numpy as np
+
+from tetrasim.audio.samples import FULL_SCALE, limit, peak, to_float, to_pcm
+from tetrasim.codecs import open_codec
+from tetrasim.codecs.base import Codec
+from tetrasim.codecs.tetra.codebooks import CodebookSource
+from tetrasim.stages.base import Context, Stage
+
+_OPTIONS = ("codebooks",)
+
+
+class CodecStage(Stage, frozen=True, kw_only=True, dict=True):
+    """Encode and decode with the codec `name`, at the codec's own sample rate."""
+
+    name: str = "tetra"
+    codebooks: CodebookSource | None = None
+
+    @property
+    def codec(self) -> Codec:
+        if "_codec" not in self.__dict__:
+            options = {o: getattr(self, o) for o in _OPTIONS if getattr(self, o) is not None}
+            self.__dict__["_codec"] = open_codec(self.name, **options)
+        return self.__dict__["_codec"]
+
+    def working_rate(self, rate: int) -> int:
+        return self.codec.rate
+
+    def prepare(self) -> None:
+        self.working_rate(0)
+
+    def fingerprint(self) -> str:
+        return self.codec.fingerprint()
+
+    def apply(self, x: np.ndarray, context: Context) -> np.ndarray:
+        codec = self.codec
+        x, context.clipped_samples = limit(x)
+        frame_count = -(-(len(x) + codec.delay) // codec.frame_samples)
+        frames = codec.encode(to_pcm(x, frame_count * codec.frame_samples))
+        pcm = codec.decode(frames)[codec.delay : codec.delay + len(x)]
+        if peak(pcm) >= FULL_SCALE - 1:  # the decoder's own limiter was at work
+            context.clipped_samples += int(np.count_nonzero((pcm == 32767) | (pcm == -32768)))
+        return to_float(pcm)

@@ -1,0 +1,112 @@
+import json
+import tracemalloc
+
+import av
+import numpy as np
+import pytest
+import soundfile
+import soxr
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.helpers import cli, db, pcm_of, refused, snr, tone
+from tetrasim import TetrasimError, read_audio
+from tetrasim.audio.resampling import resample, resample_blocks
+
+
+def test_odd_files_behave_as_expected(data, caplog):
+    folder = data / "odd-files"
+    clean = soundfile.read(folder / "audio" / "clean.wav", dtype="float32")[0]
+    for name, about in json.loads((folder / "expected.json").read_text("utf-8")).items():
+        expect = about["expect"]
+        try:
+            x, rate = read_audio(folder / name)
+        except TetrasimError as error:
+            assert "clear-error" in expect or "int16-scale" in name, error
+            assert name in str(error)
+            continue
+        assert expect != "clear-error" and "warning" not in expect, name
+        assert len(x) / rate == pytest.approx(about["samples"] / about["sample_rate"], abs=0.01)
+        if expect in ("identical", "speech-must-survive"):
+            assert np.array_equal(x, clean), name
+        elif expect.startswith("similar"):
+            assert snr(resample(clean, 16000, 8000), resample(x, rate, 8000)[:23560]) > 8, name
+        elif "twin" in about:
+            assert np.array_equal(x, read_audio(folder / "audio" / about["twin"])[0])
+
+
+@pytest.mark.parametrize("declared", [0, 8000])
+def test_a_wav_that_was_never_closed_is_read_to_its_end(tmp_path, speech, declared):
+    path = tmp_path / "open.wav"
+    soundfile.write(path, speech, 8000)
+    whole, content = pcm_of(path), bytearray(path.read_bytes())
+    content[4:8] = (36 + declared).to_bytes(4, "little")
+    content[40:44] = declared.to_bytes(4, "little")
+    path.write_bytes(content)
+    assert "read to the end" in cli("run", path, tmp_path / "out.wav", "-c", "narrowband").err
+    assert np.array_equal(pcm_of(tmp_path / "out.wav"), whole)
+
+
+def write_mp3(path, x, **options):
+    with av.open(path, "w", options=options) as file:
+        stream = file.add_stream("mp3", 8000, layout="mono", options={"flags": "+qscale"})
+        frame = av.AudioFrame.from_ndarray(x[None], "fltp", "mono")
+        frame.sample_rate = 8000
+        file.mux([*stream.encode(frame), *stream.encode(None)])
+
+
+def test_a_variable_rate_mp3_without_a_header_is_read_to_its_end(tmp_path, speech):
+    x = np.concatenate([speech[4000:12000], np.zeros(80000, "f4")])
+    write_mp3(tmp_path / "a.mp3", x, write_xing="0")
+    assert soundfile.info(tmp_path / "a.mp3").frames < len(x)  # libsndfile's guess
+    assert len(x) <= len(read_audio(tmp_path / "a.mp3")[0]) < len(x) + 2000
+
+
+@pytest.mark.parametrize("kind", ["WAV", "FLAC", "AIFF", "AU", "NIST", "RF64", "W64", "MP3"])
+def test_a_file_cut_short_is_refused(tmp_path, speech, kind):
+    path = tmp_path / "cut"
+    soundfile.write(path, speech, 8000, format=kind)
+    assert len(read_audio(path)[0]) == len(speech)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    assert "cut" in refused("run", path, tmp_path / "out.wav").removeprefix(f"error: {path}")
+
+
+def test_a_playlist_is_not_followed(tmp_path, clip):
+    (tmp_path / "list.wav").write_text("ffconcat version 1.0\nfile clip.flac\n")
+    assert "not audio" in refused("run", tmp_path / "list.wav", tmp_path / "out.wav")
+
+
+@pytest.mark.parametrize("gains", [(1, 1), (0, 1), (1, -1), (0, 0, 1, 0, 0, 0)])
+def test_speech_keeps_its_level_in_the_mix(tmp_path, speech, gains):
+    soundfile.write(tmp_path / "a.wav", np.outer(speech, gains), 8000, "FLOAT")
+    assert np.array_equal(read_audio(tmp_path / "a.wav")[0], speech)
+
+
+def test_a_channel_can_be_chosen(tmp_path):
+    soundfile.write(tmp_path / "a.wav", np.stack([tone(300), tone(700)], 1), 8000, "FLOAT")
+    assert np.array_equal(read_audio(tmp_path / "a.wav", audio_channel=1)[0], tone(700))
+    assert "no channel 2" in refused("run", tmp_path / "a.wav", "-", "--audio-channel", 2)
+
+
+@given(st.lists(st.integers(0, 9000), max_size=5), st.sampled_from([11025, 16000, 44100, 48000]))
+def test_blocks_do_not_affect_resampling(cuts, rate):
+    x = np.random.default_rng(0).normal(0, 0.1, 9000).astype("f4")
+    y, count = resample_blocks(np.split(x, sorted(cuts)), rate, 8000)
+    assert count == len(x)
+    assert np.array_equal(y, soxr.resample(x, rate, 8000))
+
+
+def test_nothing_aliases():
+    assert db(resample(tone(4200, rate=16000), 16000, 8000)[500:-500]) < -110
+
+
+def test_a_long_file_is_never_held_at_its_own_rate(tmp_path):
+    block = np.random.default_rng(0).integers(-9000, 9000, (96000, 2), np.int16)
+    with soundfile.SoundFile(tmp_path / "long.wav", "w", 96000, 2) as file:
+        for _ in range(240):
+            file.write(block)
+    tracemalloc.start()
+    assert len(read_audio(tmp_path / "long.wav", 8000)[0]) == 240 * 8000
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 240 * 96000 * 4 * 0.75  # of one channel as float32

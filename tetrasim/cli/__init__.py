@@ -1,0 +1,37 @@
+"""The ``tetrasim`` command. Each subcommand imports the library only when it runs."""
+
+import os
+import sys
+
+import click
+
+from tetrasim.cli import codec, transform
+from tetrasim.cli.console import fail, show_log
+from tetrasim.core.errors import TetrasimError, describe
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(package_name="tetrasim")
+def tetrasim() -> None:
+    """Turn clean speech into what a TETRA radio would have delivered."""
+
+
+for _command in (transform.demo, transform.run, transform.corpus, transform.channels, codec.codec):
+    tetrasim.add_command(_command)
+
+
+def main() -> None:
+    """Run a command. Whatever a user can put right is reported in one line."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # we use processes, and threads start slowly
+    show_log()
+    try:
+        sys.exit(tetrasim.main(prog_name="tetrasim", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.ClickException as error:
+        fail(" ".join(error.format_message().split()), error.exit_code)
+    except click.Abort:
+        fail("interrupted", 130)
+    except (TetrasimError, OSError, MemoryError) as error:
+        fail(describe(error), 1)

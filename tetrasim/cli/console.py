@@ -1,0 +1,80 @@
+"""Messages and progress. Both go to standard error, so that output can be piped."""
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+_REFRESH_SECONDS = 0.1
+_LOG_SECONDS = 30
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def fail(message: str, status: int) -> NoReturn:
+    say(f"error: {message}")
+    sys.exit(status)
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(("error: " if record.levelno >= logging.ERROR else "") + record.getMessage())
+
+
+def show_log() -> None:
+    """Show what the library logs."""
+    logging.getLogger("tetrasim").handlers = [_Handler()]
+
+
+def duration(seconds: float) -> str:
+    """A time in the unit that suits it."""
+    if seconds < 120:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+@contextmanager
+def progress(what: str) -> Iterator[Callable[[int, int], None]]:
+    """Give a function of (done, total) that moves a bar or, in a log, adds a line at times."""
+    started = shown = time.monotonic()
+
+    def due(interval: float) -> bool:
+        nonlocal shown
+        if time.monotonic() - shown < interval:
+            return False
+        shown = time.monotonic()
+        return True
+
+    def log(done: int, total: int) -> None:
+        if done and due(_LOG_SECONDS):
+            left = (shown - started) * (total - done) / done
+            say(f"{done:,} of {total:,} {what}, {duration(left)} left")
+
+    if not sys.stderr.isatty():
+        yield log
+        return
+
+    from rich import progress as rich
+    from rich.console import Console
+
+    columns = rich.BarColumn(), rich.MofNCompleteColumn(), what, rich.TimeRemainingColumn(), "left"
+    # No refreshing thread, since workers are forked while the bar is up.
+    bar = rich.Progress(*columns, console=Console(stderr=True), auto_refresh=False, transient=True)
+    task = bar.add_task(what)
+
+    def move(done: int, total: int) -> None:
+        bar.start()
+        bar.update(task, completed=done, total=total, refresh=not done or due(_REFRESH_SECONDS))
+
+    try:
+        yield move
+    finally:
+        bar.stop()

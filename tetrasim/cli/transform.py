@@ -1,0 +1,150 @@
+"""The commands that send speech through a channel."""
+
+import re
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tetrasim.cli import options
+from tetrasim.cli.console import count, duration, progress, say
+
+
+@click.command()
+@click.argument("folder", metavar="[DIR]", type=options.PATH, default="tetrasim-demo")
+@options.channel
+def demo(folder: Path, channel: str, overrides: dict[str, Any], seed: int) -> None:
+    """Hear and see a sample clip before and after the channel."""
+    from tetrasim.audio.reading import read_audio
+    from tetrasim.audio.writing import write_audio
+    from tetrasim.channel import load_channel
+    from tetrasim.reports.figures import save, spectrograms
+
+    simulate = load_channel(channel, overrides=overrides).simulate
+    clean, rate = read_audio(Path(__file__).parents[1] / "data" / "demo.flac")
+    received = simulate(clean, rate, seed=seed, key="before.wav")
+    write_audio(folder / "before.wav", clean, rate)
+    write_audio(folder / "after.wav", received.audio, received.rate)
+    both = [("Before", clean, rate), (f"After {channel}", received.audio, received.rate)]
+    save(spectrograms(both), folder / "spectrograms.png")
+    click.echo(f"Listen to  {folder / 'before.wav'}  and  {folder / 'after.wav'}")
+    click.echo(f"Look at    {folder / 'spectrograms.png'}")
+
+
+@click.command()
+@click.argument("source", metavar="IN")
+@click.argument("target", metavar="OUT")
+@options.channel
+@options.rate
+@options.audio_channel
+def run(
+    source: str,
+    target: str,
+    channel: str,
+    overrides: dict[str, Any],
+    seed: int,
+    rate: int | None,
+    audio_channel: int | None,
+) -> None:
+    """Send one audio file through a channel. "-" is a pipe."""
+    from tetrasim.audio.reading import open_audio
+    from tetrasim.audio.writing import format_of, write_audio
+    from tetrasim.channel import load_channel
+    from tetrasim.core.files import protect_inputs
+    from tetrasim.core.seeds import Seeds, hash_samples
+
+    format_of(target)
+    loaded = load_channel(channel, overrides=overrides, rate=rate)
+    protect_inputs(target, [source, *loaded.files])
+    with open_audio(source, audio_channel) as stream:
+        # A pipe has no name, and utterances must not share their noise.
+        key = Path(source).name if Path(source).is_file() else lambda: hash_samples(stream)
+        result = loaded.stream(stream, stream.rate, Seeds(seed, key))
+        if stream.warning:
+            say(f"{source}: {stream.warning}")
+    write_audio(target, result.audio, result.rate)
+    if clipped := result.events["clipped_samples"]:
+        say(f"{source}: {count(clipped, 'sample')} clipped")
+
+
+def _shard(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, int]:
+    if match := re.fullmatch(r"(\d{1,9})/(\d{1,9})", text or "0/1"):
+        return int(match[1]), int(match[2])
+    raise click.BadParameter(f"write I/N, such as 3/8, not {text!r}")
+
+
+@click.command()
+@click.argument("source", type=options.PATH)
+@click.argument("destination", metavar="DEST", type=options.PATH)
+@options.channel
+@options.rate
+@click.option(
+    "--format",
+    "file_format",
+    type=click.Choice(["flac", "wav"], case_sensitive=False),
+    default="flac",
+)
+@click.option("--copies", type=int, default=1, help="Versions of each utterance, drawn anew.")
+@options.jobs
+@click.option(
+    "--shard", metavar="I/N", callback=_shard, help="Do one of N parts, from 0 or from 1."
+)
+def corpus(
+    source: Path,
+    destination: Path,
+    channel: str,
+    overrides: dict[str, Any],
+    rate: int | None,
+    **settings: Any,
+) -> None:
+    """Send a corpus through a channel. Run it again to resume.
+
+    SOURCE is a folder of audio files or a JSONL manifest. DEST gets the audio and manifest.jsonl.
+    """
+    started = time.monotonic()
+    from tetrasim.channel import load_channel
+    from tetrasim.corpus.job import FAILURES, transform_corpus
+
+    loaded = load_channel(channel, overrides=overrides, rate=rate)
+    with progress("recordings") as move:
+        summary = transform_corpus(
+            source,
+            destination,
+            loaded,
+            progress=lambda s: move(s.written + s.kept + s.failed, s.total),
+            **settings,
+        )
+    elapsed = time.monotonic() - started
+    click.echo(
+        f"Wrote {count(summary.written, 'recording')}, {duration(summary.seconds_written)} of "
+        f"audio, in {duration(elapsed)} ({summary.seconds_written / elapsed:,.0f} times real time)."
+    )
+    if summary.kept:
+        click.echo(f"Kept {count(summary.kept, 'recording')} from an earlier run.")
+    if summary.clipped:
+        samples = count(summary.clipped_samples, "sample")
+        click.echo(f"Clipped {samples} in {count(summary.clipped, 'recording')}.")
+    if summary.listed:
+        click.echo(f"Manifest: {destination / 'manifest.jsonl'}")
+    else:
+        click.echo("The last shard to finish will write the listings.")
+    if summary.failed:
+        where = f"; see {destination / FAILURES}" if summary.listed else ""
+        say(f"{summary.failed:,} failed{where}")
+        sys.exit(1)
+
+
+@click.command()
+@click.argument("name", required=False)
+def channels(name: str | None) -> None:
+    """List the presets, or print one as a channel file to start from."""
+    from tetrasim.channel import PRESETS, channel_file
+    from tetrasim.core.settings import read_toml
+
+    if name:
+        click.echo(channel_file(name).read_text("utf-8-sig", "replace"), nl=False)
+        return
+    for preset, path in PRESETS.items():
+        click.echo(f"{preset:<14}{read_toml(path)['description']}")

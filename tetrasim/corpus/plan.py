@@ -1,0 +1,82 @@
+"""Checking a whole listing, and giving each recording an output of its own."""
+
+import hashlib
+import itertools
+import os
+import re
+import unicodedata
+from array import array
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from tetrasim.core.errors import CorpusError
+from tetrasim.corpus.listing import Listing, Recording
+
+_UNSAFE = re.compile(r'[\x00-\x1f<>:"|?*\ud800-\udfff]')
+_PLAIN = re.compile(r"(?:[\w-][\w.-]{0,99}/)*[\w-][\w.-]{0,99}", re.ASCII)
+_MAX_NAME_BYTES = 200
+
+
+def safe_stem(stem: str) -> str:
+    """A relative path like `stem` that cannot leave its folder, be hidden or be too long."""
+    if _PLAIN.fullmatch(stem):
+        return stem
+    parts = (part.lstrip(".") for part in re.split(r"[/\\]", _UNSAFE.sub("_", stem)))
+    short = (part.encode()[:_MAX_NAME_BYTES].decode(errors="ignore") for part in parts if part)
+    return "/".join(short) or "_"
+
+
+def _spelling(stem: str) -> int:
+    """Equal for names that some file system would take for the same."""
+    return hash(unicodedata.normalize("NFC", stem).casefold())
+
+
+def _repeated(hashes: np.ndarray) -> set[int]:
+    ordered = np.sort(hashes)
+    return set(ordered[1:][ordered[1:] == ordered[:-1]].tolist())
+
+
+class Plan:
+    """One pass over a listing that keeps a few hashes a row, so that millions of rows fit."""
+
+    def __init__(self, listing: Listing, destination: Path) -> None:
+        self._listing = listing
+        inside = os.path.join(os.path.realpath(destination), "")
+        hashes = array("q")
+        for utterance in listing.utterances():
+            recording = utterance.recording
+            if recording.path.startswith(inside):
+                raise CorpusError(f"{recording.path}: an input may not lie in the destination")
+            stem = _spelling(safe_stem(recording.stem))
+            hashes.extend((hash(utterance.id), hash(recording), hash(recording.key), stem))
+        if not hashes:
+            raise CorpusError(f"{listing.path}: holds no audio")
+
+        ids, recordings, keys, stems = np.frombuffer(hashes, np.int64).reshape(-1, 4).T
+        self._first = np.zeros(len(ids), bool)  # the rows that name a recording for the first time
+        self._first[np.unique(recordings, return_index=True)[1]] = True
+        self.recording_count = int(self._first.sum())
+        self._contested = _repeated(stems[self._first])
+        self._refuse_repeats(_repeated(ids), (u.id for u in listing.utterances()))
+        self._refuse_repeats(_repeated(keys[self._first]), (r.key for r in self.recordings()))
+
+    def _refuse_repeats(self, suspects: set[int], names: Iterator[str]) -> None:
+        seen = set()
+        for name in names if suspects else ():
+            if name in seen:
+                raise CorpusError(f"{self._listing.path}: the id {name!r} is there twice")
+            if hash(name) in suspects:
+                seen.add(name)
+
+    def recordings(self) -> Iterator[Recording]:
+        """Each recording once."""
+        return (u.recording for u in itertools.compress(self._listing.utterances(), self._first))
+
+    def stem(self, recording: Recording) -> str:
+        """The output's path without a suffix. Recordings that want the same all gain a tag."""
+        stem = safe_stem(recording.stem)
+        if self._contested and _spelling(stem) in self._contested:
+            return f"{stem}-{hashlib.sha256(recording.key.encode()).hexdigest()[:12]}"
+        return stem

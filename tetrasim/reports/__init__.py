@@ -1,0 +1,1 @@
+"""Plots and pages. The layers below draw nothing."""

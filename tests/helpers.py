@@ -13,10 +13,11 @@ import soundfile
 from scipy import signal
 
 import tetrasim
+from tetrasim.audio.reading import DEMO_CLIP
 from tetrasim.cli import main
 
 ROOT = Path(__file__).parents[1]
-DEMO = ROOT / "tetrasim" / "data" / "demo.flac"
+DEMO = DEMO_CLIP
 COMMAND = [sys.executable, "-m", "tetrasim"]
 
 

@@ -15,9 +15,10 @@ from hypothesis import strategies as st
 from tests.helpers import cli, db, lag, pcm_of, refused, rows, spawn, speech_at, tone, tree
 from tetrasim import Channel, TetrasimError, load_channel, write_audio
 from tetrasim.audio.samples import to_pcm
+from tetrasim.channel import PRESETS as ALL_PRESETS
 from tetrasim.core.files import atomic_write
 
-PRESETS = ["narrowband", "tetra"]
+PRESETS = [name for name in ALL_PRESETS if name != "tetra-etsi"]
 DRAWN = ["--set", "resample.rate={ uniform = [5000, 8000] }"]
 
 

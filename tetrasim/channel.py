@@ -11,7 +11,7 @@ import numpy as np
 
 from tetrasim.audio.resampling import resample, resample_blocks, resampled_length
 from tetrasim.audio.samples import check_rate, fit_length, limit, mono_blocks
-from tetrasim.core.errors import ChannelError, CodecError
+from tetrasim.core.errors import ChannelError, naming
 from tetrasim.core.files import AnyPath
 from tetrasim.core.seeds import Seeds, hash_samples
 from tetrasim.core.settings import check_version, given, read_toml
@@ -178,7 +178,7 @@ def load_channel(
     path = channel_file(source)
     document = read_toml(path)
     check_version(source, document.get("version"), FORMAT_VERSION)
-    try:
+    with naming(source):
         if unknown := set(document) - {"version", "description", "stage"}:
             raise ChannelError(f"unknown field {min(unknown)!r}; each stage begins with [[stage]]")
         tables = document.get("stage", [])
@@ -187,8 +187,6 @@ def load_channel(
         for target, value in (overrides or {}).items():
             _override(tables, target, value)
         channel = Channel(tables, path.parent)
-    except (ChannelError, CodecError) as error:
-        raise type(error)(f"{source}: {error}") from None
     return channel if rate is None else channel.at_rate(rate)
 
 

@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
@@ -14,9 +15,10 @@ import numpy as np
 from tetrasim.audio.decoders import open_decoder
 from tetrasim.audio.resampling import resample_blocks
 from tetrasim.audio.samples import check_rate, check_size, mix_down
-from tetrasim.core.errors import AudioError
+from tetrasim.core.errors import AudioError, naming
 from tetrasim.core.files import AnyPath
 
+DEMO_CLIP = Path(__file__).parents[1] / "data" / "demo.flac"
 _KEPT_SAMPLES = 1 << 23  # up to here, the second pass of the mix-down does not decode again
 
 
@@ -72,12 +74,9 @@ class AudioStream:
 def open_stream(
     file: BinaryIO, name: object, audio_channel: int | None = None
 ) -> Iterator[AudioStream]:
-    """Read audio from an unbuffered, seekable file. Errors about the audio gain its name."""
-    try:
-        with closing(AudioStream(file, audio_channel)) as stream:
-            yield stream
-    except AudioError as error:
-        raise AudioError(f"{name}: {error}") from None
+    """Read audio from an unbuffered, seekable file. Errors, also in the body, gain its name."""
+    with naming(name), closing(AudioStream(file, audio_channel)) as stream:
+        yield stream
 
 
 @contextmanager

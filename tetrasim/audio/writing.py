@@ -2,15 +2,14 @@
 
 import io
 import os
-import sys
 
 import numpy as np
 import soundfile
 
 from tetrasim.audio.resampling import resample_blocks
 from tetrasim.audio.samples import BLOCK_SAMPLES, check_rate, mono_blocks, to_pcm
-from tetrasim.core.errors import AudioError
-from tetrasim.core.files import AnyPath, atomic_write
+from tetrasim.core.errors import AudioError, naming
+from tetrasim.core.files import AnyPath, write_bytes
 
 FORMATS = {"flac": "FLAC", "wav": "WAV", "aiff": "AIFF", "au": "AU", "sph": "NIST"}
 _MAX_32_BIT_SAMPLES = (1 << 31) - 1024
@@ -50,15 +49,8 @@ def encode_audio(x: np.ndarray, rate: int, file_format: str) -> bytes:
 def write_audio(path: AnyPath, audio: np.ndarray, rate: int) -> None:
     """Write a file, whole or not at all, in the format of its name; ``-`` is standard output."""
     file_format = format_of(path)
-    try:
+    with naming(path):
         rate = check_rate(rate)
         x, _ = resample_blocks(mono_blocks(audio, rate), rate, rate)
         data = encode_audio(x, rate, file_format)
-    except AudioError as error:
-        raise AudioError(f"{path}: {error}") from None
-    if os.fspath(path) == "-":
-        with open(sys.stdout.fileno(), "wb", closefd=False) as pipe:  # buffered: no short writes
-            pipe.write(data)
-    else:
-        with atomic_write(path) as file:
-            file.write(data)
+    write_bytes(path, data)

@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from tetrasim.cli import codec, transform
+from tetrasim.cli import codec, doctor, transform
 from tetrasim.cli.console import fail, show_log
 from tetrasim.core.errors import TetrasimError, describe
 
@@ -16,7 +16,10 @@ def tetrasim() -> None:
     """Turn clean speech into what a TETRA radio would have delivered."""
 
 
-for _command in (transform.demo, transform.run, transform.corpus, transform.channels, codec.codec):
+for _command in (
+    *(transform.demo, transform.run, transform.corpus, transform.channels),
+    *(doctor.doctor, codec.codec),
+):
     tetrasim.add_command(_command)
 
 

@@ -5,11 +5,84 @@ from pathlib import Path
 import click
 
 from tetrasim.cli import options
+from tetrasim.cli.console import report_clipping
+from tetrasim.core.errors import naming
+from tetrasim.core.files import protect_inputs, read_bytes, write_bytes
 
 
 @click.group()
 def codec() -> None:
     """Work with TETRA bitstreams and codebooks."""
+
+
+_RAW_SUFFIXES = (".raw", ".pcm")
+_codebooks = click.option(
+    "--codebooks",
+    default="etsi",
+    metavar="etsi|builtin|PATH",
+    help="Both ends must use the same; the bits do not say which.",
+)
+
+
+@codec.command()
+@click.argument("source", metavar="IN")
+@click.argument("target", metavar="BITS")
+@_codebooks
+def encode(source: str, target: str, codebooks: str) -> None:
+    """Encode audio to ETSI's serial format.
+
+    IN is any audio file, or 8 kHz 16-bit samples without a header if it ends in .raw or .pcm.
+    """
+    import numpy as np
+
+    from tetrasim.audio.reading import read_audio
+    from tetrasim.audio.samples import limit, to_pcm
+    from tetrasim.codecs import open_codec
+    from tetrasim.link.etsi_files import to_serial
+
+    protect_inputs(target, [source, codebooks])
+    tetra = open_codec("tetra", codebooks=codebooks)
+    if source.lower().endswith(_RAW_SUFFIXES):
+        data = read_bytes(source)
+        pcm = np.frombuffer(data, "<i2", len(data) // 2)
+    else:
+        x, clipped = limit(read_audio(source, tetra.rate)[0])
+        report_clipping(source, clipped)
+        pcm = to_pcm(x)
+    write_bytes(target, to_serial(tetra.encode(pcm)))
+
+
+@codec.command()
+@click.argument("source", metavar="BITS")
+@click.argument("target", metavar="OUT")
+@_codebooks
+def decode(source: str, target: str, codebooks: str) -> None:
+    """Decode ETSI's serial format: 240 samples a frame, 40 samples late, as sdecoder does.
+
+    OUT has no header if it ends in .raw or .pcm.
+    """
+    from tetrasim.audio.writing import write_audio
+    from tetrasim.codecs import open_codec
+    from tetrasim.link.etsi_files import from_serial
+
+    protect_inputs(target, [source, codebooks])
+    tetra = open_codec("tetra", codebooks=codebooks)
+    with naming(source):
+        pcm = tetra.decode(*from_serial(read_bytes(source)))
+    if target.lower().endswith(_RAW_SUFFIXES):
+        write_bytes(target, pcm.tobytes())
+    else:
+        write_audio(target, pcm, tetra.rate)
+
+
+@codec.command("import")
+@click.argument("package", type=options.PATH)
+def import_(package: Path) -> None:
+    """Keep the codebooks of ETSI's zip or unpacked folder, for codebooks = "etsi"."""
+    from tetrasim.codecs.tetra.codebooks import import_codebooks, imported_file
+
+    import_codebooks(package)
+    click.echo(f"ETSI's codebooks are checked and kept in {imported_file()}")
 
 
 @codec.command()
@@ -20,7 +93,6 @@ def train(sources: tuple[Path, ...], target: Path, seed: int) -> None:
     """Train codebooks on one or more corpora, and write them as JSON."""
     from tetrasim.codecs.tetra.constants import RATE
     from tetrasim.codecs.tetra.training import train_codebooks
-    from tetrasim.core.files import protect_inputs
     from tetrasim.corpus.loading import load_utterances, sample_utterances
 
     utterances = sample_utterances(sources, 10_000)

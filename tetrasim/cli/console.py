@@ -41,6 +41,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def report_clipping(name: object, samples: int) -> None:
+    if samples:
+        say(f"{name}: {count(samples, 'sample')} clipped")
+
+
 @contextmanager
 def progress(what: str) -> Iterator[Callable[[int, int], None]]:
     """Give a function of (done, total) that moves a bar or, in a log, adds a line at times."""

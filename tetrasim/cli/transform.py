@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from tetrasim.cli import options
-from tetrasim.cli.console import count, duration, progress, say
+from tetrasim.cli.console import count, duration, progress, report_clipping, say
 
 
 @click.command()
@@ -17,13 +17,13 @@ from tetrasim.cli.console import count, duration, progress, say
 @options.channel
 def demo(folder: Path, channel: str, overrides: dict[str, Any], seed: int) -> None:
     """Hear and see a sample clip before and after the channel."""
-    from tetrasim.audio.reading import read_audio
+    from tetrasim.audio.reading import DEMO_CLIP, read_audio
     from tetrasim.audio.writing import write_audio
     from tetrasim.channel import load_channel
     from tetrasim.reports.figures import save, spectrograms
 
     simulate = load_channel(channel, overrides=overrides).simulate
-    clean, rate = read_audio(Path(__file__).parents[1] / "data" / "demo.flac")
+    clean, rate = read_audio(DEMO_CLIP)
     received = simulate(clean, rate, seed=seed, key="before.wav")
     write_audio(folder / "before.wav", clean, rate)
     write_audio(folder / "after.wav", received.audio, received.rate)
@@ -65,8 +65,7 @@ def run(
         if stream.warning:
             say(f"{source}: {stream.warning}")
     write_audio(target, result.audio, result.rate)
-    if clipped := result.events["clipped_samples"]:
-        say(f"{source}: {count(clipped, 'sample')} clipped")
+    report_clipping(source, result.events["clipped_samples"])
 
 
 def _shard(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, int]:

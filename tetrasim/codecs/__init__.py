@@ -8,6 +8,15 @@ from tetrasim.core.names import choose, load_object
 
 CODECS = {
     "tetra": "codecs.tetra.codec:Tetra",
+    "tetra-etsi": "codecs.etsi:EtsiPrograms",
+    **{f"amr{rate}": "codecs.amr:Amr" for rate in (475, 515, 59, 67, 74, 795, 102, 122)},
+    "gsm": "codecs.telephony:Libsndfile",
+    "g711-ulaw": "codecs.telephony:Libsndfile",
+    "g711-alaw": "codecs.telephony:Libsndfile",
+    "g726": "codecs.telephony:G726",
+    "g722": "codecs.telephony:G722",
+    "opus": "codecs.opus:Opus",
+    "codec2": "codecs.codec2:Codec2",
 }
 
 

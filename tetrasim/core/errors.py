@@ -1,5 +1,8 @@
 """The errors that tetrasim raises. Each message is one line that names the cause."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class TetrasimError(Exception):
     """Base of every error that a user can put right."""
@@ -32,3 +35,12 @@ def describe(error: Exception) -> str:
     else:
         text = str(error) or type(error).__name__
     return " ".join(text.splitlines())
+
+
+@contextmanager
+def naming(place: object) -> Iterator[None]:
+    """Put a file's name, or another place, before the message of any of our errors."""
+    try:
+        yield
+    except TetrasimError as error:
+        raise type(error)(f"{place}: {error}") from None

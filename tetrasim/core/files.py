@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -40,12 +41,6 @@ def atomic_write(path: AnyPath, *, scratch: AnyPath | None = None) -> Iterator[B
         raise
 
 
-def write_text(path: AnyPath, text: str) -> None:
-    """Write UTF-8 text atomically."""
-    with atomic_write(path) as file:
-        file.write(text.encode())
-
-
 def protect_inputs(output: AnyPath, inputs: Iterable[AnyPath]) -> None:
     """Refuse an output that is one of the inputs, by any name."""
     if os.path.isfile(output):
@@ -78,3 +73,18 @@ def cached_until_changed(read: Callable[..., T]) -> Callable[..., T]:
         return remembered(stamp(path), path, *arguments)
 
     return cached
+
+
+def read_bytes(path: AnyPath) -> bytes:
+    """All of a file, or of standard input if the path is ``-``."""
+    return sys.stdin.buffer.read() if os.fspath(path) == "-" else Path(path).read_bytes()
+
+
+def write_bytes(path: AnyPath, data: bytes) -> None:
+    """Write a file atomically, or standard output if the path is ``-``."""
+    if os.fspath(path) == "-":
+        with open(sys.stdout.fileno(), "wb", closefd=False) as pipe:  # buffered: no short writes
+            pipe.write(data)
+    else:
+        with atomic_write(path) as file:
+            file.write(data)

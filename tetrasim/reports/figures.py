@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 
 from tetrasim.audio.samples import fit_length
-from tetrasim.core.files import AnyPath, atomic_write
+from tetrasim.core.files import AnyPath, write_bytes
 
 _WINDOW_SECONDS, _HOP_SECONDS = 0.032, 0.005
 _RANGE_DB = (-120, -45)  # power density; fixed, so that pictures can be compared
@@ -54,5 +54,4 @@ def png(figure: Figure) -> bytes:
 
 def save(figure: Figure, path: AnyPath) -> None:
     """Write a figure as a PNG file."""
-    with atomic_write(path) as file:
-        file.write(png(figure))
+    write_bytes(path, png(figure))

@@ -3,4 +3,5 @@
 STAGES = {
     "resample": "stages.resample:Resample",
     "codec": "stages.codec:CodecStage",
+    "sox": "stages.sox:Sox",
 }

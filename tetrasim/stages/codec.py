@@ -8,7 +8,7 @@ from tetrasim.codecs.base import Codec
 from tetrasim.codecs.tetra.codebooks import CodebookSource
 from tetrasim.stages.base import Context, Stage
 
-_OPTIONS = ("codebooks",)
+_OPTIONS = ("codebooks", "dtx", "bitrate", "rate")
 
 
 class CodecStage(Stage, frozen=True, kw_only=True, dict=True):
@@ -16,6 +16,9 @@ class CodecStage(Stage, frozen=True, kw_only=True, dict=True):
 
     name: str = "tetra"
     codebooks: CodebookSource | None = None
+    dtx: bool | None = None
+    bitrate: int | None = None
+    rate: int | None = None
 
     @property
     def codec(self) -> Codec:

@@ -1,6 +1,7 @@
 """The four trained tables of the codec, and the JSON files that hold them."""
 
 import hashlib
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,8 +9,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from tetrasim.core.errors import FormatError
-from tetrasim.core.files import AnyPath, cached_until_changed, write_text
+from tetrasim.core.errors import CodecError, FormatError
+from tetrasim.core.files import AnyPath, cached_until_changed, write_bytes
 from tetrasim.core.settings import NameOrPath, check_version
 from tetrasim.core.text import read_text
 
@@ -22,6 +23,7 @@ TABLES = {
     "gain_codebook": ((64, 2), 256),
 }
 _BUILTIN = Path(__file__).with_name("builtin.json")
+_ETSI_DIGEST = "6acd2a4c80d2ec8520447fa38f59c232db351795464d11dd2001ea2b05ce7a76"
 _MAX_FILE_BYTES = 4 << 20
 _MAX_GAIN_STEP = 64  # in log2 of energy; real ones stay under 30
 
@@ -29,7 +31,7 @@ _MAX_GAIN_STEP = 64  # in log2 of energy; real ones stay under 30
 class CodebookSource(NameOrPath):
     """Where codebooks come from."""
 
-    names = ("builtin",)
+    names = ("builtin", "etsi")
 
 
 class Codebooks:
@@ -58,12 +60,54 @@ class Codebooks:
             values = np.rint(self.tables[name] * divisor).astype(int).tolist()
             table = msgspec.json.encode({"divisor": divisor, "values": values}).decode()
             lines.append(f'"{name}": {table}')
-        write_text(path, "{\n" + ",\n".join(lines) + "\n}\n")
+        write_bytes(path, ("{\n" + ",\n".join(lines) + "\n}\n").encode())
+
+
+def imported_file() -> Path:
+    """Where ETSI's codebooks are kept once the user has imported them."""
+    from platformdirs import user_data_dir
+
+    return Path(os.environ.get("TETRASIM_DATA_DIR") or user_data_dir("tetrasim"), "etsi.json")
+
+
+def import_codebooks(package: AnyPath) -> None:
+    """Check ETSI's codebooks and keep them, for ``codebooks = "etsi"``."""
+    _checked_as_etsi(load_codebooks(Path(package)), package).save(imported_file())
 
 
 def load_codebooks(source: AnyPath) -> Codebooks:
-    """Codebooks by name (``builtin``) or from a file."""
-    return _read(_BUILTIN if source == "builtin" else Path(source))
+    """Codebooks by name (``builtin``, ``etsi``), from a JSON file, or from ETSI's zip or folder."""
+    if source == "builtin":
+        return _read(_BUILTIN)
+    if source != "etsi":
+        path = Path(source)
+        return (_read_package if path.is_dir() or path.suffix.lower() == ".zip" else _read)(path)
+    if not imported_file().exists():
+        raise CodecError(
+            "ETSI's codebooks have not been imported; get en_30039502v010301p0.zip from etsi.org "
+            "and run `tetrasim codec import` on it, or choose the codebooks builtin"
+        )
+    return _checked_as_etsi(_read(imported_file()), imported_file())
+
+
+def _checked_as_etsi(codebooks: Codebooks, source: AnyPath) -> Codebooks:
+    if codebooks.digest() != _ETSI_DIGEST:
+        raise FormatError(f"{source}: the codebooks differ from those of EN 300 395-2 V1.3.1")
+    return codebooks
+
+
+@cached_until_changed
+def _read_package(path: Path) -> Codebooks:
+    from tetrasim.codecs.tetra.etsi_package import read_package
+
+    try:
+        flat = read_package(path)
+        tables = {name: flat[name].reshape(shape) / by for name, (shape, by) in TABLES.items()}
+        return _checked_as_etsi(Codebooks(tables), path)
+    except FormatError:
+        raise
+    except ValueError as error:
+        raise FormatError(f"{path}: its tables are damaged: {error}") from None
 
 
 @cached_until_changed

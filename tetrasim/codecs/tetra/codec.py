@@ -2,21 +2,18 @@
 
 import numpy as np
 
-from tetrasim.codecs.base import Codec
 from tetrasim.codecs.tetra.codebooks import Codebooks, load_codebooks
-from tetrasim.codecs.tetra.constants import FRAME, FRAME_BITS, LOOKAHEAD
+from tetrasim.codecs.tetra.constants import FRAME, FRAME_BITS
 from tetrasim.codecs.tetra.decoder import decode
 from tetrasim.codecs.tetra.encoder import UNQUANTISED, encode
-from tetrasim.core.errors import AudioError
+from tetrasim.codecs.tetra.frames import TetraFrames
 from tetrasim.core.files import AnyPath
 
 
-class Tetra(Codec):
-    """TETRA at 4567 bit/s. A frame is a row of 137 bits, one to a byte, in the standard's order."""
+class Tetra(TetraFrames):
+    """Our TETRA codec, with `codebooks` as `load_codebooks` takes them."""
 
     options = ("codebooks",)
-    frame_samples = FRAME
-    delay = LOOKAHEAD
 
     def __init__(self, name: str = "tetra", codebooks: AnyPath | Codebooks = "builtin") -> None:
         super().__init__(name)
@@ -39,9 +36,6 @@ class Tetra(Codec):
         return self.analyse(pcm)[0]
 
     def _decode(self, frames: np.ndarray, lost: np.ndarray) -> np.ndarray:
-        bits = np.require(frames, np.uint8, ["C", "W"])
-        if bits.shape[1:] != (FRAME_BITS,):
-            raise AudioError(f"TETRA frames have {FRAME_BITS} bits, not the shape {bits.shape}")
-        pcm = np.empty(len(bits) * FRAME, np.int16)
-        decode(bits, lost, self.codebooks.lsp, self.codebooks.gain_columns, pcm)
+        pcm = np.empty(len(frames) * FRAME, np.int16)
+        decode(frames, lost, self.codebooks.lsp, self.codebooks.gain_columns, pcm)
         return pcm

@@ -1,0 +1,34 @@
+"""The files of ETSI's TETRA programs: little-endian 16-bit words without a header."""
+
+import numpy as np
+
+from tetrasim.core.errors import FormatError
+
+SPEECH_BITS = 137
+_SERIAL_WORDS = 1 + SPEECH_BITS
+_MOSTLY = 0.9
+
+
+def _words(data: bytes, per_block: int, block: str) -> np.ndarray:
+    if len(data) % (2 * per_block):
+        raise FormatError(
+            f"{len(data)} bytes are not a whole number of {block}s of {2 * per_block} bytes"
+        )
+    return np.frombuffer(data, "<i2").reshape(-1, per_block)
+
+
+def to_serial(bits: np.ndarray, bad: np.ndarray | None = None) -> bytes:
+    """A serial file: for each frame the bad-frame flag, then its 137 bits, one to a word."""
+    words = np.zeros((len(bits), _SERIAL_WORDS), "<i2")
+    words[:, 1:] = bits
+    if bad is not None:
+        words[:, 0] = bad
+    return words.tobytes()
+
+
+def from_serial(data: bytes) -> tuple[np.ndarray, np.ndarray]:
+    """The bits (frames, 137) and the bad-frame flags. As in ETSI's decoder, only 1 counts as 1."""
+    words = _words(data, _SERIAL_WORDS, "frame")
+    if words.size and np.mean(words >> 1 == 0) < _MOSTLY:
+        raise FormatError("not a TETRA serial file, whose 16-bit words are 0 or 1")
+    return (words[:, 1:] == 1).view(np.uint8), words[:, 0] != 0

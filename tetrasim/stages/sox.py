@@ -1,0 +1,87 @@
+"""The `sox` stage: SoX's sound-shaping effects, through pysox."""
+
+import functools
+import re
+import shlex
+import shutil
+import subprocess
+from typing import Any
+
+import numpy as np
+
+from tetrasim.audio.samples import fit_length, limit
+from tetrasim.core.errors import ChannelError, CodecError
+from tetrasim.core.names import choose
+from tetrasim.stages.base import Context, Stage
+
+INSTALL = "apt install sox (or brew install sox), then pip install sox (the extra sox)"
+# Those that keep the timing, the rate and the channels, and touch neither files nor plug-ins.
+EFFECTS = (
+    *("allpass", "band", "bandpass", "bandreject", "bass", "biquad", "chorus", "compand"),
+    *("contrast", "dcshift", "deemph", "echo", "echos", "equalizer", "fir", "flanger", "gain"),
+    *("highpass", "hilbert", "loudness", "lowpass", "mcompand", "norm", "overdrive", "phaser"),
+    *("pitch", "reverb", "riaa", "sinc", "treble", "tremolo", "vol"),
+)
+# SoX takes any word that names an effect as the start of one, so words are allowed one by one.
+_ARGUMENT = re.compile(
+    r"-[a-z][\d.k]*|--wet-only|(?:[-+]?\.?\d|-inf)[-+\w.,:% ]*"
+    r"|amplitude|power|db|sine?|tri(?:angle)?|lin(?:ear)?|quad(?:ratic)?",
+    re.IGNORECASE | re.ASCII,
+)
+_TRIAL_RATE = 48000
+
+
+@functools.cache
+def _pysox() -> Any:
+    try:
+        if shutil.which("sox"):
+            from sox.core import sox
+
+            return sox
+    except ImportError:
+        pass
+    raise CodecError(f"SoX or pysox is not installed; {INSTALL}")
+
+
+def _words(effect: str | list[str | float]) -> list[str]:
+    words = shlex.split(effect) if isinstance(effect, str) else [str(word) for word in effect]
+    name = choose(words[0] if words else "", EFFECTS, "or unsupported effect")
+    for word in words[1:]:
+        if not _ARGUMENT.fullmatch(word):
+            raise ChannelError(f"effects: {name} takes no {word!r}; give one effect to an entry")
+    if name == "fir" and sum(not word[1:2].isalpha() for word in words[1:]) < 2:
+        raise ChannelError("effects: fir takes a list of coefficients, not a file")
+    return [name, *words[1:]]
+
+
+class Sox(Stage, frozen=True, kw_only=True):
+    """Apply `effects`, each written as for SoX: ``"highpass 300"`` or ``["overdrive", 10]``."""
+
+    effects: list[str | list[str | float]]
+
+    def prepare(self) -> None:
+        self._run(np.zeros(16, np.float32), _TRIAL_RATE)
+
+    def fingerprint(self) -> str:
+        return subprocess.check_output(["sox", "--version"], text=True).split()[-1]
+
+    def apply(self, x: np.ndarray, context: Context) -> np.ndarray:
+        x, context.clipped_samples = limit(x)  # SoX computes in integers
+        y, messages = self._run(x, context.rate)
+        context.clipped_samples += sum(map(int, re.findall(r"clipped (\d+) samples", messages)))
+        return fit_length(y, len(x))
+
+    def _run(self, x: np.ndarray, rate: int) -> tuple[np.ndarray, str]:
+        try:
+            words = [word for effect in self.effects for word in _words(effect)]
+        except ValueError as error:
+            raise ChannelError(str(error)) from None
+        raw = ["-t", "f32", "-r", str(rate), "-c", "1", "-"]
+        # No dither, and the same random numbers in each run.
+        status, output, messages = _pysox()(
+            ["sox", "-D", "-R", "-V2", *raw, *raw, *words], x, False
+        )
+        if status:
+            reason = (messages or "it could not be run").strip().splitlines()[0]
+            raise ChannelError(f"effects: SoX failed at {rate} Hz: {reason}")
+        return np.frombuffer(bytearray(output), np.float32), messages

@@ -61,7 +61,7 @@ def speech_at(rate):
     return tetrasim.read_audio(DEMO, rate)[0]
 
 
-def stage(kind, **fields):
+def stage(kind, /, **fields):
     return tetrasim.Channel([{"type": kind, **fields}])
 
 

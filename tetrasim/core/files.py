@@ -4,15 +4,19 @@ import functools
 import hashlib
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, TypeAlias, TypeVar
+from typing import Any, BinaryIO, TypeAlias, TypeVar
+
+from cachetools import LRUCache, cached
 
 from tetrasim.core.errors import TetrasimError
 
 AnyPath: TypeAlias = str | os.PathLike[str]
 T = TypeVar("T")
+_CACHE_BYTES = 256 << 20
 
 
 @contextmanager
@@ -57,22 +61,33 @@ def stamp(path: AnyPath) -> tuple[int, int]:
 
 def digest_files(paths: Iterable[AnyPath]) -> str:
     """A hash of the files' contents."""
+    return _digest(tuple((os.fspath(path), stamp(path)) for path in paths))
+
+
+@functools.lru_cache(maxsize=8)
+def _digest(stamped: tuple[tuple[str, object], ...]) -> str:
     total = hashlib.sha256()
-    for path in paths:
+    for path, _ in stamped:
         with open(path, "rb") as file:
             total.update(hashlib.file_digest(file, "sha256").digest())
     return total.hexdigest()
 
 
 def cached_until_changed(read: Callable[..., T]) -> Callable[..., T]:
-    """Remember what `read(path, ...)` gives for the latest files, while they stay the same."""
-    remembered = functools.lru_cache(maxsize=32)(lambda _, *arguments: read(*arguments))
+    """Remember what `read(path, ...)` gives, while the file stays the same and there is room."""
+    cache: Any = LRUCache(_CACHE_BYTES, lambda value: getattr(value, "nbytes", 0) + (1 << 16))
+    remembered = cached(cache, lock=threading.Lock())(lambda _, *arguments: read(*arguments))
 
     @functools.wraps(read)
-    def cached(path: Path, *arguments: object) -> T:
+    def read_once(path: Path, *arguments: object) -> T:
         return remembered(stamp(path), path, *arguments)
 
-    return cached
+    return read_once
+
+
+def printable(name: str) -> str:
+    """A file's name with any bytes that are not UTF-8 spelled out."""
+    return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def read_bytes(path: AnyPath) -> bytes:

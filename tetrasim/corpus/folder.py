@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tetrasim.audio.finding import is_audio_name, walk
+from tetrasim.core.files import printable
 from tetrasim.corpus.listing import Destination, Listing, Recording, Utterance, stem_of
 
 
@@ -26,8 +27,3 @@ class Folder(Listing):
 
     def write(self, destination: Destination) -> None:
         pass  # the tree is its own listing
-
-
-def printable(name: str) -> str:
-    """A file's name with any bytes that are not UTF-8 spelled out."""
-    return os.fsencode(name).decode(errors="backslashreplace")

@@ -10,9 +10,8 @@ from tetrasim.audio.reading import open_audio
 from tetrasim.audio.writing import encode_audio
 from tetrasim.channel import Channel
 from tetrasim.core.errors import AudioError, TetrasimError, describe
-from tetrasim.core.files import atomic_write, stamp
+from tetrasim.core.files import atomic_write, printable, stamp
 from tetrasim.core.seeds import Seeds
-from tetrasim.corpus.folder import printable
 from tetrasim.corpus.listing import Output, Recording
 from tetrasim.corpus.state import Record
 

@@ -2,13 +2,17 @@
 
 import functools
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
+from msgspec import Meta
 
-from tetrasim.core.files import digest_files
+from tetrasim.core.files import digest_files, printable
 from tetrasim.core.seeds import Seeds
 from tetrasim.core.settings import Settings
+
+Level = Annotated[float, Meta(ge=-150, le=20)]  # dB of full scale
+Gain = Annotated[float, Meta(ge=-150, le=100)]  # dB
 
 
 class Context:
@@ -26,6 +30,14 @@ class Context:
         """This stage's own random numbers for this utterance."""
         return self._seeds.generator(self.name)
 
+    def pick(self, files: list[Path]) -> Path:
+        """One of the files at random, which is noted if there was a choice."""
+        if len(files) == 1:
+            return files[0]
+        path = files[self.rng.integers(len(files))]
+        self.events["file"] = printable(path.name)
+        return path
+
 
 class Stage(Settings, frozen=True, kw_only=True):
     """One step of a channel. Its fields, with every value already drawn, are its whole state."""
@@ -39,6 +51,7 @@ class Stage(Settings, frozen=True, kw_only=True):
 
     def prepare(self) -> None:
         """Find the files and libraries that the stage needs, to fail before any audio is read."""
+        self.files()
 
     def files(self) -> list[Path]:
         """The files that the stage reads."""

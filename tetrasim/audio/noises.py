@@ -1,0 +1,135 @@
+"""Generated noises, at no particular level. Their shapes are assumed, not measured."""
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from tetrasim.audio.filters import apply_fir, design
+from tetrasim.audio.levels import level_db
+from tetrasim.core.jit import kernel
+
+TDMA_HZ = 300 / 17  # specified: a TETRA radio sends one burst in each frame of 56.67 ms
+_TABLE = 16384
+_CONTROL_HZ = 100  # how often a slowly changing quantity is given
+_RUMBLE = ((0, -6), (60, 0), (150, 0), (500, -14), (4000, -40))
+_WIND = ((0, 0), (80, 0), (400, -16), (4000, -46))
+
+
+@kernel
+def _oscillate(
+    table: np.ndarray, cycles: np.ndarray, every: float, phase: float, y: np.ndarray
+) -> None:
+    """Play one period over and over. `cycles` is the frequency per sample, given every so often."""
+    for point in range(len(cycles) - 1):
+        start, end = int(point * every), min(int((point + 1) * every), len(y))
+        speed, change = cycles[point] * _TABLE, (cycles[point + 1] - cycles[point]) * _TABLE / every
+        for n in range(start, end):
+            position = (phase + (n - start) * (speed + 0.5 * change * (n - start))) + _TABLE
+            index = int(position)
+            low, high = table[index & _TABLE - 1], table[index + 1 & _TABLE - 1]
+            y[n] = low + (position - index) * (high - low)
+        phase = (phase + (end - start) * (speed + 0.5 * change * (end - start))) % _TABLE
+
+
+@kernel
+def modulate(x: np.ndarray, gains: np.ndarray, every: float) -> None:
+    """Multiply by a gain that is given every so many samples, and runs straight in between."""
+    for point in range(len(gains) - 1):
+        start, end = int(point * every), min(int((point + 1) * every), len(x))
+        slope = (gains[point + 1] - gains[point]) / every
+        for n in range(start, end):
+            x[n] *= gains[point] + slope * (n - start)
+
+
+@functools.lru_cache(maxsize=32)
+def _period(shape: Callable[[np.ndarray], np.ndarray], harmonics: int) -> np.ndarray:
+    """One period of the wave whose harmonic k has the complex amplitude `shape(k)`."""
+    spectrum = np.append(0, shape(np.arange(1.0, max(1, min(harmonics, _TABLE // 16)) + 1)))
+    return np.fft.irfft(spectrum, _TABLE, norm="forward").astype(np.float32)
+
+
+def _times(count: int, rate: int) -> np.ndarray:
+    return np.arange(count * _CONTROL_HZ // rate + 3) / _CONTROL_HZ
+
+
+def _tone(
+    shape: Callable[[np.ndarray], np.ndarray], hz: np.ndarray, count: int, rate: int, phase: float
+) -> np.ndarray:
+    y = np.zeros(count, np.float32)
+    table = _period(shape, math.floor(0.49 * rate / hz.max()))
+    _oscillate(table, hz / rate, rate / _CONTROL_HZ, phase * _TABLE, y)
+    return y
+
+
+def _wander(times: np.ndarray, seconds: float, rng: np.random.Generator) -> np.ndarray:
+    """A random course of about ±1 that takes some `seconds` to change."""
+    knots = rng.standard_normal(int(times[-1] / seconds) + 3)
+    return np.interp(times / seconds + rng.random(), np.arange(len(knots)), knots)
+
+
+def _mains(k: np.ndarray) -> np.ndarray:
+    return np.where(k % 2, 1, 0.4) * k**-1.3 * np.exp(1j * k * k)
+
+
+def _bursts(k: np.ndarray) -> np.ndarray:
+    """A pulse for one slot in four, through a coupling capacitor that leaves mostly its edges."""
+    return np.sinc(k / 4) * 1j * k / (1j * k + 15)
+
+
+def _horn(k: np.ndarray) -> np.ndarray:
+    return np.where(k % 2, 1, 0.3) / k * -1j
+
+
+def _firing(k: np.ndarray) -> np.ndarray:
+    return np.exp(2j * np.sqrt(k)) / (1 + (k / 3) ** 2) ** 0.6
+
+
+def hiss(count: int, rate: int, rng: np.random.Generator) -> np.ndarray:
+    """White Gaussian noise."""
+    return rng.standard_normal(count, np.float32)
+
+
+def hum(count: int, rate: int, rng: np.random.Generator, hz: float = 50) -> np.ndarray:
+    """Mains hum with its harmonics."""
+    return _tone(_mains, np.full_like(_times(count, rate), hz), count, rate, rng.random())
+
+
+def buzz(count: int, rate: int, rng: np.random.Generator, hz: float = TDMA_HZ) -> np.ndarray:
+    """The transmitter's bursts, picked up by the audio circuits."""
+    return _tone(_bursts, np.full_like(_times(count, rate), hz), count, rate, rng.random())
+
+
+def siren(count: int, rate: int, rng: np.random.Generator) -> np.ndarray:
+    """A two-tone horn, a slow wail or a fast yelp."""
+    times = _times(count, rate) + rng.uniform(0, 60)
+    courses = (
+        np.where(times % 1.5 < 0.75, 440.0, 585.0),
+        1050 - 400 * np.cos(2 * np.pi * times / 4.5),
+        1050 - 400 * np.cos(2 * np.pi * times / 0.3),
+    )
+    hz = courses[rng.integers(len(courses))] * rng.uniform(0.95, 1.05)
+    return _tone(_horn, hz, count, rate, rng.random())
+
+
+def engine(count: int, rate: int, rng: np.random.Generator) -> np.ndarray:
+    """An engine whose speed wanders, over the rumble of a vehicle."""
+    hz = rng.uniform(30, 80) * np.exp(0.1 * _wander(_times(count, rate), 2, rng))
+    firing = _tone(_firing, hz, count, rate, rng.random())
+    rumble = apply_fir(hiss(count, rate, rng), design(_RUMBLE, rate, True))
+    rumble *= 0.7 * 10 ** ((level_db(firing) - level_db(rumble)) / 20)
+    return np.add(rumble, firing, out=rumble)
+
+
+def wind(count: int, rate: int, rng: np.random.Generator) -> np.ndarray:
+    """Low noise in gusts."""
+    y, times = apply_fir(hiss(count, rate, rng), design(_WIND, rate, True)), _times(count, rate)
+    gusts = np.exp(0.6 * _wander(times, 1.5, rng) + 0.25 * _wander(times, 0.1, rng))
+    modulate(y, gusts, rate / _CONTROL_HZ)
+    return y
+
+
+GENERATORS: dict[str, Callable[..., np.ndarray]] = {
+    generate.__name__: generate for generate in (hiss, hum, buzz, siren, engine, wind)
+}

@@ -1,0 +1,35 @@
+"""The `level` stage."""
+
+import math
+
+import numpy as np
+
+from tetrasim.audio.levels import active_level_db, amplitude
+from tetrasim.core.errors import ChannelError
+from tetrasim.stages.base import Context, Gain, Level, Stage
+
+_MAX_GAIN_DB = 120  # what is quieter still is not speech
+
+
+class LevelStage(Stage, frozen=True, kw_only=True):
+    """Apply `gain_db`, or bring the active speech level to `target_db` or into `range_db`."""
+
+    gain_db: Gain | None = None
+    target_db: Level | None = None
+    range_db: tuple[Level, Level] | None = None
+
+    def __post_init__(self) -> None:
+        self._exactly_one("gain_db", "target_db", "range_db")
+        if self.range_db and self.range_db[0] > self.range_db[1]:
+            raise ChannelError(f"range_db: the lower level comes first, not {list(self.range_db)}")
+
+    def apply(self, x: np.ndarray, context: Context) -> np.ndarray:
+        gain_db = self.gain_db
+        if gain_db is None:
+            level = active_level_db(x, context.rate)
+            low, high = self.range_db or (self.target_db or 0,) * 2
+            gain_db = 0.0 if level == -math.inf else min(max(level, low), high) - level
+            gain_db = min(gain_db, _MAX_GAIN_DB)
+            context.events["gain_db"] = round(gain_db, 2)
+        x *= amplitude(gain_db)
+        return x

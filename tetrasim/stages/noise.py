@@ -1,0 +1,114 @@
+"""The `noise` stage."""
+
+import math
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from msgspec import Meta
+
+from tetrasim.audio.filters import apply_fir, design, frame_view
+from tetrasim.audio.levels import active_level_db, amplitude, level_db
+from tetrasim.audio.noises import GENERATORS
+from tetrasim.audio.sounds import collection, read_sound
+from tetrasim.core.errors import ChannelError
+from tetrasim.core.files import cached_until_changed
+from tetrasim.core.names import choose
+from tetrasim.stages.base import Context, Gain, Level, Stage
+
+_JOIN_SECONDS = 0.02
+_BLOCK_SECONDS = 0.01
+_AUDIBLE_ABOVE = 1e-3  # of a recording's mean power
+_SLOPE_RANGE_HZ = 100, 8000
+
+
+class Loop(NamedTuple):
+    """A recording whose end runs smoothly into its start, and the places where it can be heard."""
+
+    samples: np.ndarray
+    starts: np.ndarray
+    block: int
+
+    @property
+    def nbytes(self) -> int:
+        return self.samples.nbytes + self.starts.nbytes
+
+    def play(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """`count` samples from a random start. They hold a part that is not silent."""
+        # Any sample of the excerpt may be the audible one, so silent stretches get their share.
+        heard = rng.choice(self.starts) + rng.integers(self.block)
+        start = (heard - rng.integers(max(1, count - self.block))) % len(self.samples)
+        head = self.samples[start : start + count]
+        return np.concatenate(
+            [head, np.resize(self.samples[: count - len(head)], count - len(head))]
+        )
+
+
+def crossfade(ending: np.ndarray, beginning: np.ndarray) -> np.ndarray:
+    """Fade from one stretch of noise to another of the same length, at constant power."""
+    angle = np.linspace(0, np.pi / 2, len(ending), dtype=np.float32)
+    return ending * np.cos(angle) + beginning * np.sin(angle)
+
+
+def make_loop(x: np.ndarray, rate: int) -> Loop:
+    """Prepare a recording for playing round and round."""
+    join = min(round(_JOIN_SECONDS * rate), len(x) // 3)
+    samples = np.concatenate([x[join : len(x) - join], crossfade(x[len(x) - join :], x[:join])])
+    block = min(round(_BLOCK_SECONDS * rate), len(samples))
+    blocks = frame_view(samples, block, block)
+    power = np.einsum("ij,ij->i", blocks, blocks)
+    return Loop(samples, block * np.flatnonzero(power >= _AUDIBLE_ABOVE * power.mean()), block)
+
+
+@cached_until_changed
+def _read_loop(path: Path, rate: int) -> Loop:
+    return make_loop(*read_sound(path, rate))
+
+
+class Noise(Stage, frozen=True, kw_only=True):
+    """Add a generated `kind` of noise, or a recording from `file`, at `snr_db` or `level_db`."""
+
+    kind: str = "recording"
+    file: Path | None = None
+    snr_db: Gain | None = None
+    level_db: Level | None = None
+    hz: Annotated[float, Meta(ge=5, le=450)] | None = None
+    talkers: Annotated[int, Meta(ge=1, le=100)] = 6
+    slope_db: Annotated[float, Meta(ge=-18, le=18)] = 0
+
+    def __post_init__(self) -> None:
+        self._set("kind", choose(self.kind, ("recording", "babble", *GENERATORS), "kind"))
+        self._exactly_one("snr_db", "level_db")
+        if (self.file is None) != (self.kind in GENERATORS):
+            raise ChannelError(f"give a file, or else a kind out of {', '.join(GENERATORS)}")
+        if self.hz is not None and self.kind not in ("hum", "buzz"):
+            raise ChannelError("hz: applies only to hum and buzz")
+
+    def files(self) -> list[Path]:
+        return collection(self.file) if self.file else []
+
+    def apply(self, x: np.ndarray, context: Context) -> np.ndarray:
+        noise = self._sound(len(x), context)
+        if self.slope_db:
+            tilt = tuple((hz, self.slope_db * math.log2(hz / 1000)) for hz in _SLOPE_RANGE_HZ)
+            noise = apply_fir(noise, design(tilt, context.rate, True))
+        wanted = self.level_db
+        if wanted is None:
+            wanted = active_level_db(x, context.rate) - (self.snr_db or 0)
+        if (found := level_db(noise)) > -math.inf:
+            noise *= amplitude(wanted - found)
+            x += noise
+        return x
+
+    def _sound(self, count: int, context: Context) -> np.ndarray:
+        rng = context.rng
+        if self.kind in GENERATORS:
+            return GENERATORS[self.kind](count, context.rate, rng, *filter(None, [self.hz]))
+        files = self.files()
+        if self.kind == "recording":
+            return _read_loop(context.pick(files), context.rate).play(count, rng)
+        babble = np.zeros(count, np.float32)
+        for number in rng.choice(len(files), self.talkers, replace=len(files) < self.talkers):
+            loop = _read_loop(files[number], context.rate)
+            babble += loop.play(count, rng) * amplitude(-level_db(loop.samples))
+        return babble

@@ -1,0 +1,27 @@
+"""The `push-to-talk` stage."""
+
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from tetrasim.stages.base import Context, Stage
+
+Milliseconds = Annotated[float, Meta(ge=0, le=60_000)]
+_RAMP_SECONDS = 0.004
+
+
+class PushToTalk(Stage, frozen=True, kw_only=True):
+    """Mute the first `start_ms` and the last `end_ms`, like a key pressed late or let go early."""
+
+    start_ms: Milliseconds = 0
+    end_ms: Milliseconds = 0
+
+    def apply(self, x: np.ndarray, context: Context) -> np.ndarray:
+        ramp = np.linspace(0, 1, round(_RAMP_SECONDS * context.rate), dtype=np.float32)
+        for side, milliseconds in ((x, self.start_ms), (x[::-1], self.end_ms)):
+            if muted := round(milliseconds * context.rate / 1000):
+                side[:muted] = 0
+                rising = side[muted : muted + len(ramp)]
+                rising *= ramp[: len(rising)]
+        return x

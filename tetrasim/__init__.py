@@ -17,6 +17,8 @@ _MODULES = {
     "read_audio": "audio.reading",
     "write_audio": "audio.writing",
     "open_codec": "codecs",
+    "calibrate_pairs": "calibration.job",
+    "calibrate_unpaired": "calibration.job",
     "transform_corpus": "corpus.job",
 }
 __all__ = list(_MODULES)

@@ -102,36 +102,39 @@ def curve_at(hz: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 @functools.lru_cache(maxsize=64)
-def design(points: tuple[tuple[float, float], ...], rate: int, minimum_phase: bool = False) -> Fir:
-    """The shortest filter that follows a curve of (Hz, dB) with rising frequencies."""
+def design(points: tuple[tuple[float, float], ...], rate: int, phase: float = 0) -> Fir:
+    """The shortest filter that follows a curve of (Hz, dB) with rising frequencies.
+
+    `phase` runs from linear (0) to minimum (1), which is what analogue filters have.
+    """
     size = 1 << math.ceil(math.log2(_LONGEST_SECONDS * rate))
-    log_gain = curve_at(np.fft.rfftfreq(size, 1 / rate), np.array(points)) * (math.log(10) / 20)
+    hz = np.fft.rfftfreq(size, 1 / rate)
+    log_gain = curve_at(hz, np.array(points, float)) * (math.log(10) / 20)
     gain = np.exp(log_gain)
-    if minimum_phase:  # fold the cepstrum onto positive times
-        cepstrum = np.fft.irfft(log_gain)[: size // 2 + 1]
-        cepstrum[1:-1] *= 2
-        response = np.fft.irfft(np.exp(np.fft.rfft(cepstrum, size)))
-    else:
-        response = np.fft.irfft(gain)
+    spectrum = gain.astype(complex)
+    if phase:  # the minimum phase is that of the cepstrum folded onto positive times
+        cepstrum = np.fft.irfft(log_gain)[: size // 2]
+        spectrum *= np.exp(2j * phase * np.fft.rfft(cepstrum, size).imag)
+    response = np.fft.irfft(spectrum)
 
     length = 2 * TAP_GROUP
     while True:
-        origin = 0 if minimum_phase else length // 2
+        origin = 0 if phase == 1 else length // 2
         taps = response[np.arange(length) - origin]
         error = abs(abs(np.fft.rfft(taps, size)) - gain)
         if length == size or (error <= _TOLERANCE * gain + _FLOOR * gain.max()).all():
             break
         length *= 2
-    return Fir(taps.astype(np.float32), speech_delay(taps, rate) if minimum_phase else origin)
+    return Fir(taps.astype(np.float32), origin)
 
 
-def speech_delay(taps: np.ndarray, rate: int) -> int:
-    """The delay at which speech through a filter is most like the speech itself."""
+def without_delay(taps: np.ndarray, rate: int) -> Fir:
+    """Put time zero where speech through the filter is most like the speech itself."""
     size = 1 << math.ceil(math.log2(2 * len(taps) + 256))
     hz = np.fft.rfftfreq(size, 1 / rate)
     speech_power = hz**2 / (hz**2 + 150**2) / (1 + (hz / 700) ** 2)  # assumed: a typical spectrum
     likeness = np.fft.irfft(np.fft.rfft(taps, size) * speech_power)[: len(taps)]
-    return int(abs(likeness).argmax())
+    return Fir(taps, int(abs(likeness).argmax()))
 
 
 def resample_response(taps: np.ndarray, rate: int, new_rate: int) -> np.ndarray:

@@ -117,14 +117,14 @@ def engine(count: int, rate: int, rng: np.random.Generator) -> np.ndarray:
     """An engine whose speed wanders, over the rumble of a vehicle."""
     hz = rng.uniform(30, 80) * np.exp(0.1 * _wander(_times(count, rate), 2, rng))
     firing = _tone(_firing, hz, count, rate, rng.random())
-    rumble = apply_fir(hiss(count, rate, rng), design(_RUMBLE, rate, True))
+    rumble = apply_fir(hiss(count, rate, rng), design(_RUMBLE, rate, phase=1))
     rumble *= 0.7 * 10 ** ((level_db(firing) - level_db(rumble)) / 20)
     return np.add(rumble, firing, out=rumble)
 
 
 def wind(count: int, rate: int, rng: np.random.Generator) -> np.ndarray:
     """Low noise in gusts."""
-    y, times = apply_fir(hiss(count, rate, rng), design(_WIND, rate, True)), _times(count, rate)
+    y, times = apply_fir(hiss(count, rate, rng), design(_WIND, rate, phase=1)), _times(count, rate)
     gusts = np.exp(0.6 * _wander(times, 1.5, rng) + 0.25 * _wander(times, 0.1, rng))
     modulate(y, gusts, rate / _CONTROL_HZ)
     return y

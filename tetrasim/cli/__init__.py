@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from tetrasim.cli import codec, doctor, transform
+from tetrasim.cli import codec, doctor, equipment, loss, transform
 from tetrasim.cli.console import fail, show_log
 from tetrasim.core.errors import TetrasimError, describe
 
@@ -18,7 +18,14 @@ def tetrasim() -> None:
 
 for _command in (
     *(transform.demo, transform.run, transform.corpus, transform.channels),
-    *(doctor.doctor, codec.codec),
+    *(
+        doctor.doctor,
+        codec.codec,
+        loss.loss,
+        equipment.probe,
+        equipment.calibrate,
+        equipment.inspect,
+    ),
 ):
     tetrasim.add_command(_command)
 

@@ -75,6 +75,39 @@ def decode(source: str, target: str, codebooks: str) -> None:
         write_audio(target, pcm, tetra.rate)
 
 
+_stolen = click.option("--stolen", is_flag=True, help="Signalling has the first half of each slot.")
+
+
+@codec.command()
+@click.argument("source", metavar="BITS")
+@click.argument("target", metavar="CHAN")
+@_stolen
+def protect(source: str, target: str, stolen: bool) -> None:
+    """Channel-code a serial file, as ccoder does. A last frame with no partner is doubled."""
+    from tetrasim.link import traffic_channel
+    from tetrasim.link.etsi_files import from_serial, to_channel_file
+
+    protect_inputs(target, [source])
+    with naming(source):
+        frames, _ = from_serial(read_bytes(source))
+    write_bytes(target, to_channel_file(traffic_channel.protect(frames, stolen)))
+
+
+@codec.command()
+@click.argument("source", metavar="CHAN")
+@click.argument("target", metavar="BITS")
+@_stolen
+def recover(source: str, target: str, stolen: bool) -> None:
+    """Decode a channel file to a serial file with bad-frame flags, as cdecoder does."""
+    from tetrasim.link import traffic_channel
+    from tetrasim.link.etsi_files import from_channel_file, to_serial
+
+    protect_inputs(target, [source])
+    with naming(source):
+        soft = from_channel_file(read_bytes(source))
+    write_bytes(target, to_serial(*traffic_channel.recover(soft, stolen)))
+
+
 @codec.command("import")
 @click.argument("package", type=options.PATH)
 def import_(package: Path) -> None:

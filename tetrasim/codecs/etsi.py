@@ -15,7 +15,13 @@ from tetrasim.codecs.tetra.constants import FRAME, RATE
 from tetrasim.codecs.tetra.frames import TetraFrames
 from tetrasim.core.errors import CodecError
 from tetrasim.core.files import cached_until_changed
-from tetrasim.link.etsi_files import from_serial, to_serial
+from tetrasim.link.etsi_files import (
+    SLOT_BITS,
+    from_channel_file,
+    from_serial,
+    to_channel_file,
+    to_serial,
+)
 
 INSTALL = "build them from ETSI's package for EN 300 395-2, and set TETRASIM_ETSI_DIR or PATH"
 _BAD_BUILD = "ETSI's source needs a 32-bit Word32 type: on 64-bit systems make it int, not long"
@@ -31,7 +37,7 @@ TRIAL_DIGESTS = {
     "scoder": "7016a4e1c2117a76ac54f48f654c48b8131f49a69abcf90f3c71b6439b15673a",
     "sdecoder": "7968061cd0049dbb15f77e543b9591a08bdf564d08d09f755f0bb1f86210f35a",
     "ccoder": "ba76dc7a565fc1f4084583cc58d795e292d0422dbded599f5b5a537ed6feb257",
-    "cdecoder": "",
+    "cdecoder": "b9b7a099408616039d50409e5f533d4aab0437177a0a32a26e8451cb10059afc",
 }
 TIME_LIMIT_SECONDS = 5.0  # beyond the length of the audio, which is about 100 times what they need
 _TRIAL_FRAMES = 32
@@ -73,6 +79,8 @@ def _trial_input(name: str) -> bytes:
     if name == "scoder":
         return to_pcm(read_audio(DEMO_CLIP)[0])[8000::2][: _TRIAL_FRAMES * FRAME].tobytes()
     noise = np.frombuffer(hashlib.shake_128(b"tetrasim").digest(_TRIAL_FRAMES * 216), np.uint8)
+    if name == "cdecoder":
+        return to_channel_file((noise | 1).view(np.int8).reshape(-1, SLOT_BITS))
     return to_serial((noise[: _TRIAL_FRAMES * 137] & 1).reshape(_TRIAL_FRAMES, -1))
 
 
@@ -102,7 +110,7 @@ def _require(name: str) -> Path:
 
 
 class EtsiPrograms(TetraFrames):
-    """``scoder`` and ``sdecoder``, run on temporary files."""
+    """``scoder`` and ``sdecoder``, and ``ccoder`` and ``cdecoder`` if present, run on temporary files."""
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
@@ -114,3 +122,16 @@ class EtsiPrograms(TetraFrames):
     def _decode(self, frames: np.ndarray, lost: np.ndarray) -> np.ndarray:
         speech = _run("sdecoder", self._sdecoder, to_serial(frames, lost))
         return np.frombuffer(bytearray(speech), np.int16)
+
+    # The programs cannot be told which slots are stolen. Our own coder gives the same bits.
+
+    def protect(self, frames: np.ndarray, stolen: np.ndarray) -> np.ndarray:
+        if stolen.any() or not (ccoder := find_program("ccoder")):
+            return super().protect(frames, stolen)
+        paired = np.concatenate([frames, frames[len(frames) // 2 * 2 :]])
+        return from_channel_file(_run("ccoder", ccoder, to_serial(paired)))
+
+    def recover(self, soft: np.ndarray, stolen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if stolen.any() or not (cdecoder := find_program("cdecoder")):
+            return super().recover(soft, stolen)
+        return from_serial(_run("cdecoder", cdecoder, to_channel_file(soft)))

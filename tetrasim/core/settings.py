@@ -1,5 +1,6 @@
 """From the tables of a TOML file to checked, typed settings."""
 
+import itertools
 import re
 import tomllib
 from pathlib import Path
@@ -24,6 +25,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     def _exactly_one(self, *names: str) -> None:
         if sum(getattr(self, name) is not None for name in names) != 1:
             raise ChannelError(f"give exactly one of {', '.join(names)}")
+
+    def _rising(self, name: str) -> None:
+        if any(a[0] >= b[0] for a, b in itertools.pairwise(getattr(self, name) or ())):
+            raise ChannelError(f"{name}: the first numbers of the pairs must rise")
 
 
 class NameOrPath(str):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tetrasim.audio.finding import is_audio_name, walk
 from tetrasim.core.files import printable
-from tetrasim.corpus.listing import Destination, Listing, Recording, Utterance, stem_of
+from tetrasim.corpus.listing import Listing, Recording, Utterance, stem_of
 
 
 class Folder(Listing):
@@ -24,6 +24,3 @@ class Folder(Listing):
                 yield Utterance(
                     printable(path), Recording(printable(path), stem_of(path), root + path)
                 )
-
-    def write(self, destination: Destination) -> None:
-        pass  # the tree is its own listing

@@ -7,8 +7,9 @@ from tetrasim.core.files import AnyPath
 from tetrasim.corpus.folder import Folder
 from tetrasim.corpus.listing import Listing
 from tetrasim.corpus.manifest import Manifest
+from tetrasim.corpus.single import SingleFile
 
-FORMATS: tuple[type[Listing], ...] = (Folder, Manifest)  # the first that fits is taken
+FORMATS: tuple[type[Listing], ...] = (Folder, Manifest, SingleFile)  # the first that fits is taken
 
 
 def open_listing(source: AnyPath) -> Listing:

@@ -96,9 +96,8 @@ class Listing(ABC):
     def utterances(self) -> Iterator[Utterance]:
         """Go through the listing, without holding it in memory where the format allows."""
 
-    @abstractmethod
-    def write(self, destination: Destination) -> None:
-        """Write the listing of the new corpus in this format."""
+    def write(self, destination: Destination) -> None:  # noqa: B027
+        """Write the listing of the new corpus in this format, if it has one."""
 
 
 def seconds(value: Any, what: str) -> float:

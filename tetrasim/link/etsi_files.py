@@ -5,6 +5,8 @@ import numpy as np
 from tetrasim.core.errors import FormatError
 
 SPEECH_BITS = 137
+SLOT_BITS = 432
+_GROUPS, _GROUP_WORDS, _MARKER = 6, 115, 0x6B21
 _SERIAL_WORDS = 1 + SPEECH_BITS
 _MOSTLY = 0.9
 
@@ -32,3 +34,23 @@ def from_serial(data: bytes) -> tuple[np.ndarray, np.ndarray]:
     if words.size and np.mean(words >> 1 == 0) < _MOSTLY:
         raise FormatError("not a TETRA serial file, whose 16-bit words are 0 or 1")
     return (words[:, 1:] == 1).view(np.uint8), words[:, 0] != 0
+
+
+def to_channel_file(soft: np.ndarray) -> bytes:
+    """A channel file: six groups of a marker and 114 words a slot, with values in the low byte."""
+    values = np.zeros((len(soft), _GROUPS * (_GROUP_WORDS - 1)), np.uint8)
+    values[:, :SLOT_BITS] = soft.view(np.uint8)
+    words = np.empty((len(soft), _GROUPS, _GROUP_WORDS), "<i2")
+    words[:, :, 0] = _MARKER + np.arange(_GROUPS)
+    words[:, :, 1:] = values.reshape(len(soft), _GROUPS, _GROUP_WORDS - 1)
+    return words.tobytes()
+
+
+def from_channel_file(data: bytes) -> np.ndarray:
+    """The soft values (slots, 432). As in ETSI's decoder, all before the first marker is skipped."""
+    start = data.find(_MARKER.to_bytes(2, "little")) if data else 0
+    words = _words(data[max(start, 0) :], _GROUPS * _GROUP_WORDS, "slot") if start >= 0 else None
+    if words is None or (words[:, 0] != _MARKER).any():
+        raise FormatError("not a TETRA channel file, each of whose slots begins with 0x6B21")
+    values = words.reshape(-1, _GROUPS, _GROUP_WORDS)[:, :4, 1:].astype(np.int8)
+    return values.reshape(len(words), 4 * (_GROUP_WORDS - 1))[:, :SLOT_BITS]

@@ -16,6 +16,15 @@ _WINDOW_SECONDS, _HOP_SECONDS = 0.032, 0.005
 _RANGE_DB = (-120, -45)  # power density; fixed, so that pictures can be compared
 
 
+def plot(x_label: str, y_label: str, size: tuple[float, float] = (5, 3.2)) -> tuple[Figure, Axes]:
+    """A figure with one pair of labelled axes."""
+    figure = Figure(figsize=size, layout="constrained")
+    axes = figure.subplots()
+    axes.set(xlabel=x_label, ylabel=y_label, axisbelow=True)
+    axes.grid(alpha=0.3)
+    return figure, axes
+
+
 def spectrogram(axes: Axes, x: np.ndarray, rate: int) -> AxesImage:
     """Draw a spectrogram with seconds along and kHz up."""
     size, hop = round(_WINDOW_SECONDS * rate), round(_HOP_SECONDS * rate)

@@ -11,5 +11,6 @@ STAGES = {
     "room": "stages.room:Room",
     "push-to-talk": "stages.push_to_talk:PushToTalk",
     "codec": "stages.codec:CodecStage",
+    "loss": "stages.loss:Loss",
     "sox": "stages.sox:Sox",
 }

@@ -7,12 +7,17 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from msgspec import Meta
 
+from tetrasim.audio.concealment import runs
+from tetrasim.audio.samples import MAX_RATE, MIN_RATE
 from tetrasim.core.files import digest_files, printable
 from tetrasim.core.seeds import Seeds
 from tetrasim.core.settings import Settings
 
+Rate = Annotated[int, Meta(ge=MIN_RATE, le=MAX_RATE)]
+Hertz = Annotated[float, Meta(ge=0, le=1e6)]
 Level = Annotated[float, Meta(ge=-150, le=20)]  # dB of full scale
 Gain = Annotated[float, Meta(ge=-150, le=100)]  # dB
+Curve = Annotated[tuple[tuple[Hertz, Annotated[float, Meta(le=200)]], ...], Meta(min_length=1)]
 
 
 class Context:
@@ -24,11 +29,17 @@ class Context:
         self._seeds = seeds
         self.events: dict[str, Any] = {}
         self.clipped_samples = 0
+        self.gaps = np.zeros((0, 2))  # the start and end of what was lost, in seconds
 
     @functools.cached_property
     def rng(self) -> "np.random.Generator":
         """This stage's own random numbers for this utterance."""
         return self._seeds.generator(self.name)
+
+    def note_losses(self, lost: np.ndarray, frame_samples: int, delay: int = 0) -> None:
+        """Report which frames were lost."""
+        self.events |= {"frames": len(lost), "lost_frames": int(np.count_nonzero(lost))}
+        self.gaps = (runs(lost) * frame_samples - delay).clip(0) / self.rate
 
     def pick(self, files: list[Path]) -> Path:
         """One of the files at random, which is noted if there was a choice."""

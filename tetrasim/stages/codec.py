@@ -1,11 +1,14 @@
 """The `codec` stage: encoder, link and decoder."""
 
+from pathlib import Path
+
 import numpy as np
 
 from tetrasim.audio.samples import FULL_SCALE, limit, peak, to_float, to_pcm
 from tetrasim.codecs import open_codec
 from tetrasim.codecs.base import Codec
 from tetrasim.codecs.tetra.codebooks import CodebookSource
+from tetrasim.link.links import Link
 from tetrasim.stages.base import Context, Stage
 
 _OPTIONS = ("codebooks", "dtx", "bitrate", "rate")
@@ -19,6 +22,7 @@ class CodecStage(Stage, frozen=True, kw_only=True, dict=True):
     dtx: bool | None = None
     bitrate: int | None = None
     rate: int | None = None
+    link: Link | None = None
 
     @property
     def codec(self) -> Codec:
@@ -31,17 +35,27 @@ class CodecStage(Stage, frozen=True, kw_only=True, dict=True):
         return self.codec.rate
 
     def prepare(self) -> None:
-        self.working_rate(0)
+        codec = self.codec
+        if self.link:
+            self.link.check(codec)
+
+    def files(self) -> list[Path]:
+        trace = getattr(self.link, "trace", None)
+        return [trace] if trace else []
 
     def fingerprint(self) -> str:
-        return self.codec.fingerprint()
+        return self.codec.fingerprint() + super().fingerprint()
 
     def apply(self, x: np.ndarray, context: Context) -> np.ndarray:
         codec = self.codec
         x, context.clipped_samples = limit(x)
         frame_count = -(-(len(x) + codec.delay) // codec.frame_samples)
         frames = codec.encode(to_pcm(x, frame_count * codec.frame_samples))
-        pcm = codec.decode(frames)[codec.delay : codec.delay + len(x)]
+        lost = None
+        if self.link:
+            frames, lost, context.events = self.link.transmit(frames, codec, context.rng)
+            context.note_losses(lost, codec.frame_samples, codec.delay)
+        pcm = codec.decode(frames, lost)[codec.delay : codec.delay + len(x)]
         if peak(pcm) >= FULL_SCALE - 1:  # the decoder's own limiter was at work
             context.clipped_samples += int(np.count_nonzero((pcm == 32767) | (pcm == -32768)))
         return to_float(pcm)

@@ -1,15 +1,14 @@
 """The `compressor` stage."""
 
-import itertools
+import functools
 import math
 from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
 
-from tetrasim.audio.filters import Fir, apply_fir
+from tetrasim.audio.filters import Fir, apply_fir, design
 from tetrasim.audio.noises import modulate
-from tetrasim.core.errors import ChannelError
 from tetrasim.core.jit import kernel
 from tetrasim.stages.base import Context, Gain, Level, Stage
 
@@ -26,12 +25,24 @@ _QUADRATURE = Fir(
 )
 
 
+@functools.lru_cache(maxsize=16)
+def _high_pass(hz: float, rate: int) -> Fir:
+    """The gain of a fourth-order crossover without its phase, so that the two bands add up."""
+    ratios = np.geomspace(1 / 8, 8, 13)
+    return design(tuple(zip(hz * ratios, -20 * np.log10(1 + ratios**-4), strict=True)), rate)
+
+
 @kernel
 def _follow(
-    x: np.ndarray, turned: np.ndarray, attack: float, release: float, every: int, levels: np.ndarray
+    x: np.ndarray,
+    turned: np.ndarray,
+    envelope: float,
+    attack: float,
+    release: float,
+    every: int,
+    levels: np.ndarray,
 ) -> None:
-    """The mean of the envelope over each `every` samples."""
-    envelope = 0.0
+    """The mean of the envelope over each `every` samples, from its starting value on."""
     for point in range(len(levels)):
         start, total = min(point * every, len(x) - 1), 0.0
         end = min(start + every, len(x))
@@ -59,8 +70,9 @@ def _look_up(levels: np.ndarray, knots: np.ndarray, gains: np.ndarray) -> None:
 class Compressor(Stage, frozen=True, kw_only=True):
     """Control the level: by `ratio` above `threshold_db`, or by a `curve` of [level, gain] in dB.
 
-    The level is the envelope (for a tone, its peak), which rises with `attack_ms` and falls with
-    `release_ms`. `lookahead_ms` lets the gain change early, and `gain_db` is added at the end.
+    The level is the envelope (for a tone, its peak). It begins at `start_db`, rises with
+    `attack_ms` and falls with `release_ms`. `lookahead_ms` lets the gain change early. With
+    `above_hz`, only the band above is measured and changed.
     """
 
     threshold_db: Level | None = None
@@ -71,14 +83,23 @@ class Compressor(Stage, frozen=True, kw_only=True):
     attack_ms: Milliseconds = 5
     release_ms: Milliseconds = 100
     lookahead_ms: Milliseconds = 0
+    start_db: Level = -150
+    above_hz: Annotated[float, Meta(ge=200, le=20_000)] | None = None
     gain_db: Gain = 0
 
     def __post_init__(self) -> None:
         self._exactly_one("threshold_db", "curve")
-        if any(a[0] >= b[0] for a, b in itertools.pairwise(self.curve or ())):
-            raise ChannelError("curve: each point is [level, gain], and the levels must rise")
+        self._rising("curve")
 
     def apply(self, x: np.ndarray, context: Context) -> np.ndarray:
+        if self.above_hz is None:
+            return self._control(x, context)
+        high = apply_fir(x, _high_pass(self.above_hz, context.rate))
+        x -= high
+        x += self._control(high, context)
+        return x
+
+    def _control(self, x: np.ndarray, context: Context) -> np.ndarray:
         threshold = self.threshold_db or 0
         curve = self.curve or ((threshold, 0), (threshold + 200, 200 / self.ratio - 200))
         knots, gains = np.array(curve).T.copy() * _NEPERS
@@ -88,7 +109,9 @@ class Compressor(Stage, frozen=True, kw_only=True):
             for milliseconds in (self.attack_ms, self.release_ms)
         )
         course = np.empty(len(x) // every + 2, np.float32)
-        _follow(x, apply_fir(x, _QUADRATURE), attack, release, every, course)
+        _follow(
+            x, apply_fir(x, _QUADRATURE), 10 ** (self.start_db / 20), attack, release, every, course
+        )
         _look_up(np.log(course, out=course), knots, gains + self.gain_db * _NEPERS)
         if self.lookahead_ms:
             points = np.arange(len(course))

@@ -1,6 +1,6 @@
 """The `eq` stage."""
 
-import itertools
+import functools
 from pathlib import Path
 from typing import Annotated
 
@@ -8,38 +8,50 @@ import numpy as np
 from msgspec import Meta
 
 from tetrasim.audio.curves import Points, read_curve
-from tetrasim.audio.filters import Fir, apply_fir, curve_at, design, resample_response, speech_delay
+from tetrasim.audio.filters import (
+    Fir,
+    apply_fir,
+    curve_at,
+    design,
+    resample_response,
+    without_delay,
+)
 from tetrasim.audio.sounds import collection, read_sound
 from tetrasim.core.errors import ChannelError
 from tetrasim.core.files import cached_until_changed
 from tetrasim.core.names import choose
-from tetrasim.stages.base import Context, Stage
+from tetrasim.stages.base import Context, Curve, Hertz, Stage
 
-Hertz = Annotated[float, Meta(ge=0, le=1e6)]
+_PHASES = {"linear": 0, "minimum": 1}
 _MAX_GAIN_DB, _MIN_GAIN_DB = 60, -200
 
 
 @cached_until_changed
 def _read_response(path: Path, rate: int) -> Fir:
-    taps = resample_response(*read_sound(path), rate)
-    return Fir(taps, speech_delay(taps, rate))
+    return without_delay(resample_response(*read_sound(path), rate), rate)
+
+
+@functools.lru_cache(maxsize=64)
+def _design(points: Points, rate: int, phase: float) -> Fir:
+    fir = design(points, rate, phase)
+    return without_delay(fir.taps, rate) if phase else fir
 
 
 class Eq(Stage, frozen=True, kw_only=True):
     """Filter by `points` of [Hz, dB], a table in the file `curve`, or an `impulse_response`."""
 
-    points: Annotated[tuple[tuple[Hertz, float], ...], Meta(min_length=1)] | None = None
+    points: Curve | None = None
     curve: Path | None = None
     impulse_response: Path | None = None
-    phase: str = "linear"
+    phase: str | Annotated[float, Meta(ge=0, le=1)] = 0
     reference_hz: Hertz | None = None
 
     def __post_init__(self) -> None:
         self._exactly_one("points", "curve", "impulse_response")
-        self._set("phase", choose(self.phase, ("linear", "minimum"), "phase"))
-        if any(a[0] >= b[0] for a, b in itertools.pairwise(self.points or ())):
-            raise ChannelError("points: each is [Hz, dB], and the frequencies must rise")
-        if self.impulse_response and (self.phase != "linear" or self.reference_hz is not None):
+        if isinstance(self.phase, str):
+            self._set("phase", _PHASES[choose(self.phase, _PHASES, "phase")])
+        self._rising("points")
+        if self.impulse_response and (self.phase or self.reference_hz is not None):
             raise ChannelError("phase and reference_hz apply only to points and curve")
 
     def files(self) -> list[Path]:
@@ -68,4 +80,4 @@ class Eq(Stage, frozen=True, kw_only=True):
     def apply(self, x: np.ndarray, context: Context) -> np.ndarray:
         if self.impulse_response:
             return apply_fir(x, _read_response(context.pick(self.files()), context.rate))
-        return apply_fir(x, design(self._points(), context.rate, self.phase == "minimum"))
+        return apply_fir(x, _design(self._points(), context.rate, float(self.phase)))

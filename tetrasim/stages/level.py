@@ -6,7 +6,7 @@ import numpy as np
 
 from tetrasim.audio.levels import active_level_db, amplitude
 from tetrasim.core.errors import ChannelError
-from tetrasim.stages.base import Context, Gain, Level, Stage
+from tetrasim.stages.base import Context, Gain, Level, Rate, Stage
 
 _MAX_GAIN_DB = 120  # what is quieter still is not speech
 
@@ -17,11 +17,15 @@ class LevelStage(Stage, frozen=True, kw_only=True):
     gain_db: Gain | None = None
     target_db: Level | None = None
     range_db: tuple[Level, Level] | None = None
+    rate: Rate | None = None  # to resample first
 
     def __post_init__(self) -> None:
         self._exactly_one("gain_db", "target_db", "range_db")
         if self.range_db and self.range_db[0] > self.range_db[1]:
             raise ChannelError(f"range_db: the lower level comes first, not {list(self.range_db)}")
+
+    def working_rate(self, rate: int) -> int:
+        return self.rate or rate
 
     def apply(self, x: np.ndarray, context: Context) -> np.ndarray:
         gain_db = self.gain_db

@@ -14,12 +14,11 @@ from tetrasim.audio.sounds import collection, read_sound
 from tetrasim.core.errors import ChannelError
 from tetrasim.core.files import cached_until_changed
 from tetrasim.core.names import choose
-from tetrasim.stages.base import Context, Gain, Level, Stage
+from tetrasim.stages.base import Context, Curve, Gain, Level, Stage
 
 _JOIN_SECONDS = 0.02
 _BLOCK_SECONDS = 0.01
 _AUDIBLE_ABOVE = 1e-3  # of a recording's mean power
-_SLOPE_RANGE_HZ = 100, 8000
 
 
 class Loop(NamedTuple):
@@ -74,11 +73,12 @@ class Noise(Stage, frozen=True, kw_only=True):
     level_db: Level | None = None
     hz: Annotated[float, Meta(ge=5, le=450)] | None = None
     talkers: Annotated[int, Meta(ge=1, le=100)] = 6
-    slope_db: Annotated[float, Meta(ge=-18, le=18)] = 0
+    points: Curve | None = None  # a filter for the noise, before its level is set
 
     def __post_init__(self) -> None:
         self._set("kind", choose(self.kind, ("recording", "babble", *GENERATORS), "kind"))
         self._exactly_one("snr_db", "level_db")
+        self._rising("points")
         if (self.file is None) != (self.kind in GENERATORS):
             raise ChannelError(f"give a file, or else a kind out of {', '.join(GENERATORS)}")
         if self.hz is not None and self.kind not in ("hum", "buzz"):
@@ -89,9 +89,8 @@ class Noise(Stage, frozen=True, kw_only=True):
 
     def apply(self, x: np.ndarray, context: Context) -> np.ndarray:
         noise = self._sound(len(x), context)
-        if self.slope_db:
-            tilt = tuple((hz, self.slope_db * math.log2(hz / 1000)) for hz in _SLOPE_RANGE_HZ)
-            noise = apply_fir(noise, design(tilt, context.rate, True))
+        if self.points:
+            noise = apply_fir(noise, design(self.points, context.rate, phase=1))
         wanted = self.level_db
         if wanted is None:
             wanted = active_level_db(x, context.rate) - (self.snr_db or 0)

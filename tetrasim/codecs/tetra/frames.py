@@ -15,3 +15,15 @@ class TetraFrames(Codec):
 
     def flip(self, frames: np.ndarray, errors: np.ndarray) -> np.ndarray:
         return frames ^ errors
+
+    def protect(self, frames: np.ndarray, stolen: np.ndarray) -> np.ndarray:
+        """Channel coding, as `traffic_channel.protect` does it."""
+        from tetrasim.link.traffic_channel import protect
+
+        return protect(frames, stolen)
+
+    def recover(self, soft: np.ndarray, stolen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Channel decoding, as `traffic_channel.recover` does it."""
+        from tetrasim.link.traffic_channel import recover
+
+        return recover(soft, stolen)

@@ -1,0 +1,79 @@
+"""Calibrating from files."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tetrasim.audio.spectra import RATE
+from tetrasim.calibration.paired import fit_pairs, read_pair
+from tetrasim.calibration.probe import is_probe, make_probe, measure_probe, paper_channel
+from tetrasim.calibration.result import Calibration, codec_table
+from tetrasim.calibration.unpaired import fit_unpaired
+from tetrasim.channel import Channel, load_channel
+from tetrasim.core.errors import AudioError
+from tetrasim.core.files import AnyPath
+from tetrasim.corpus.loading import load_utterances, sample_utterances
+
+_MOST_RECORDINGS = 2000
+
+
+def _check_codec(name: str) -> None:
+    if table := codec_table(name):
+        Channel([table])
+
+
+def calibrate_pairs(
+    files: Sequence[tuple[AnyPath, AnyPath]],
+    *,
+    codec: str = "tetra",
+    paper: bool = False,
+    advance: Callable[[], None] = lambda: None,
+) -> Calibration:
+    """Fit a channel to (sent, received) files or, with `paper`, measure the paper's from the probe."""
+    _check_codec(codec)
+    pairs, measured = [read_pair(sent, received) for sent, received in files], None
+    for number, pair in enumerate(pairs):
+        if is_probe(pair.sent, pair.start):
+            sent, received = (np.pad(x, (pair.start, 0)) for x in (pair.sent, pair.received))
+            measured = measure_probe(sent, received)
+            if codec_table(codec):  # a speech codec mistreats tones, and at random
+                sweeps = make_probe().sweeps
+                tones = slice(
+                    sweeps[0].start - pair.start, sweeps[-1].stop - pair.start + RATE // 4
+                )
+                pairs[number] = pair._replace(ignored=tones)
+    if not paper:
+        result = fit_pairs(pairs, codec, advance)
+    elif measured:
+        result = paper_channel(measured, codec)
+        with tempfile.TemporaryDirectory() as folder:
+            result.save(path := Path(folder, "paper.toml"))
+            simulated = load_channel(path)(sent, RATE)
+        result.examples = {"clean": sent, "real": received, "simulated": simulated}
+    else:
+        raise AudioError(
+            "the paper's channel needs a pair whose sent file is from `tetrasim probe`"
+        )
+    if measured:
+        result.measurements = measured
+        result.findings |= measured.findings()
+    return result
+
+
+def calibrate_unpaired(
+    received: AnyPath,
+    like: AnyPath,
+    *,
+    codec: str = "tetra",
+    advance: Callable[[], None] = lambda: None,
+) -> Calibration:
+    """Fit a channel that makes the corpus `like` sound like the corpus or file `received`."""
+    _check_codec(codec)
+
+    def speech(source: AnyPath) -> Iterator[np.ndarray]:
+        utterances = sample_utterances([source], _MOST_RECORDINGS)
+        return (x for _, x, _ in load_utterances(utterances, RATE))
+
+    return fit_unpaired(speech(received), speech(like), codec, advance)

@@ -1,0 +1,197 @@
+"""Fitting a channel to recordings of radio traffic, for which nobody has the clean speech.
+
+A clean corpus through the chain is given the statistics of the recordings. Its talkers and
+microphones are taken to be like those before the radio.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from tetrasim.audio.levels import amplitude
+from tetrasim.audio.spectra import HOP, RATE, decibels
+from tetrasim.calibration.activity import (
+    frame_levels,
+    join_noise,
+    level_range,
+    quiet_frames,
+    stretches,
+)
+from tetrasim.calibration.chain import FIT_HOP, Chain, fit_spectra, run_stage
+from tetrasim.calibration.fitting import LINEAR, Fitter, Target
+from tetrasim.calibration.model import NOISE, OUTPUT, OUTPUT_PHASE
+from tetrasim.calibration.result import Calibration, codec_table, fitted
+from tetrasim.core.errors import AudioError
+
+_MOST_LOG_SECONDS, _MOST_CLEAN_SECONDS, _LEAST_SECONDS = 900, 150, 10
+_LONGEST_PIECE = 15 * RATE
+_PIECES_OF_ONE = 20
+_KEPT_PAUSE = 60  # frames on each side of speech
+_SPEECH_ABOVE_DB = 6
+_QUANTILES = np.array([0, 5, 15, 30, 45, 60, 75, 88, 96, 100]) / 100
+_INDEPENDENT = 60
+_LEAST_SPREAD_DB = 1
+_PARTS = ("microphone", "level control", "amplifier", OUTPUT_PHASE, *LINEAR)
+
+
+def _pieces(recordings: Iterable[np.ndarray], most_seconds: int, what: str) -> list[np.ndarray]:
+    """Stretches of speech. Long pauses go, since traffic has far more of them than a corpus."""
+    pieces: list[np.ndarray] = []
+    for x in recordings:
+        levels = frame_levels(x)
+        open_ = levels > decibels(np.zeros(1))[0] + 1  # not the digital silence of a squelch
+        if open_.sum() < RATE // HOP // 2:
+            continue
+        speech = levels > np.percentile(levels[open_], 5) + _SPEECH_ABOVE_DB
+        near = ndimage.maximum_filter1d(speech, 2 * _KEPT_PAUSE + 1) & open_
+        kept = x[np.repeat(near, HOP)[: len(x)]]
+        if len(kept) >= RATE // 2:
+            found = np.array_split(kept, -(-len(kept) // _LONGEST_PIECE))
+            pieces += [
+                p[: len(p) // FIT_HOP * FIT_HOP] for p in found[:: 1 + len(found) // _PIECES_OF_ONE]
+            ]
+        if sum(map(len, pieces)) >= most_seconds * RATE:
+            break
+    if (seconds := sum(map(len, pieces)) / RATE) < _LEAST_SECONDS:
+        raise AudioError(
+            f"found {seconds:.0f} s of speech in {what}; {_LEAST_SECONDS} s are needed"
+        )
+    return pieces[: np.searchsorted(np.cumsum(list(map(len, pieces))), most_seconds * RATE) + 1]
+
+
+class _Statistics:
+    """Measures the spectrogram of these pieces, one after the other."""
+
+    def __init__(self, pieces: list[np.ndarray]) -> None:
+        self._lengths = np.array([len(piece) // FIT_HOP for piece in pieces])
+        self._starts = np.cumsum(self._lengths) - self._lengths
+        self.widest_spread = np.inf
+
+    def _split(self, spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each piece's level, and the spectra and loudness of the frames relative to it."""
+        spectra = spectra[: self._lengths.sum()]
+        power = np.exp(spectra * np.float32(np.log(10) / 10)).mean(axis=1)
+        levels = decibels(np.add.reduceat(power, self._starts) / self._lengths.astype(np.float32))
+        own = np.repeat(levels - levels.mean(), self._lengths)
+        return levels, spectra - own[:, None], decibels(power) - own
+
+    def __call__(self, spectra: np.ndarray) -> np.ndarray:
+        levels, spectra, loudness = self._split(spectra)
+        order = np.argsort(loudness)
+        distribution = _bin_means(np.sort(np.ascontiguousarray(spectra.T)))  # of each band
+        shapes = _bin_means(spectra[order].T)  # the spectrum of quiet to loud frames
+        changes = [_bin_means(np.sort(loudness[lag:] - loudness[:-lag])) for lag in (1, 3, 10)]
+        # One-sided: a wider spread of levels than the corpus has is left to a drawn gain.
+        spread = np.full(8, min(levels.std(), self.widest_spread))
+        parts = [distribution.ravel(), shapes.ravel(), *changes, *changes, spread]
+        return np.concatenate(parts, dtype=np.float32)
+
+    def by_piece(self, spectra: np.ndarray) -> np.ndarray:
+        """Each piece's speech level, noise level and spectral tilt, in dB."""
+        levels, rows = self._split(spectra)[0], []
+        for level, piece in zip(levels, np.split(spectra, self._starts[1:]), strict=True):
+            ranked = piece[np.argsort(piece.mean(axis=1))]
+            quiet, loud = ranked[: len(piece) // 10 + 1], ranked[-len(piece) // 3 :].mean(axis=0)
+            rows.append((level, quiet.mean(), loud[20:29].mean() - loud[3:10].mean()))
+        return np.array(rows)
+
+
+def _bin_means(rows: np.ndarray) -> np.ndarray:
+    edges = (_QUANTILES * rows.shape[-1]).astype(int)
+    return np.add.reduceat(rows, edges[:-1], axis=-1) / np.diff(edges)
+
+
+def _half_widths(real: np.ndarray, simulated: np.ndarray) -> tuple[float, ...]:
+    """Of the uniform draws that make up the extra spread: overall gain, speech, noise and tilt."""
+    if min(len(real), len(simulated)) < 3:
+        return 0, 0, 0, 0
+    extra = np.cov(real.T) - np.cov(simulated.T)
+    shared = max(0, min(extra[0, 1], extra[0, 0], extra[1, 1]))
+    variances = np.array([shared, extra[0, 0] - shared, extra[1, 1] - shared, extra[2, 2]])
+    # What two samples of talkers would differ by anyway is not the radio's doing.
+    chance = np.cov(real.T).diagonal()[[0, 0, 1, 2]] * np.sqrt(2 / len(real) + 2 / len(simulated))
+    widths = np.sqrt(3 * variances.clip(0)) * (variances > 2 * chance)
+    return tuple(float(min(width, 30)) if width >= _LEAST_SPREAD_DB else 0 for width in widths)
+
+
+def _pause_noise(pieces: list[np.ndarray]) -> np.ndarray:
+    """The pauses, all brought to the level of the median recording's."""
+    for within_db in (3, 6, 10):
+        found = [(stretches(x, quiet_frames(frame_levels(x), within_db)), x) for x in pieces]
+        found = [(pauses, np.concatenate(pauses).std() + 1e-12) for pauses, _ in found if pauses]
+        if sum(len(pause) for pauses, _ in found for pause in pauses) >= 2 * RATE:
+            break
+    usual = np.median([level for _, level in found]) if found else 0
+    return join_noise(
+        [pause * np.float32(usual / level) for pauses, level in found for pause in pauses]
+    )
+
+
+def fit_unpaired(
+    logs: Iterable[np.ndarray],
+    clean: Iterable[np.ndarray],
+    codec: str = "tetra",
+    advance: Callable[[], None] = lambda: None,
+) -> Calibration:
+    """Fit a chain that makes `clean` utterances like the `logs`, and that varies as they do."""
+    real_pieces = _pieces(logs, _MOST_LOG_SECONDS, "the recordings")
+    pieces = _pieces(clean, _MOST_CLEAN_SECONDS, "the clean corpus")
+    real, theirs, ours = np.concatenate(real_pieces), _Statistics(real_pieces), _Statistics(pieces)
+    chain, real_spectra = (
+        Chain(pieces, codec_table(codec), _pause_noise(real_pieces)),
+        fit_spectra(real),
+    )
+    ours.widest_spread = theirs.widest_spread = ours.by_piece(fit_spectra(chain.source))[:, 0].std()
+
+    fitter = Fitter(chain, Target(theirs(real_spectra), ours, _INDEPENDENT), advance)
+    fitter.begin()
+    fitter.values = {part: v for part, v in fitter.values.items() if part in _PARTS}
+    fitter.improve(4, enough=0.005)
+    simulated = chain.exact(fitter.values, 3)
+    gain, speech, noise, tilt = _half_widths(
+        theirs.by_piece(real_spectra), ours.by_piece(fit_spectra(simulated))
+    )
+    if speech or noise:  # let the rest of the fit see that spread of signal-to-noise ratios
+        offsets = np.hypot(speech, noise) * (2 * (np.arange(len(pieces)) * 0.618 % 1) - 1)
+        chain.set_noise_gain(
+            np.repeat(amplitude(offsets), list(map(len, pieces))).astype(np.float32)
+        )
+    fitter.improve(4, enough=0.005)
+
+    description = f"Fitted to {len(real) / RATE:.0f} s of received audio, without the sent audio"
+    result = fitted(chain, fitter.values, level_range(pieces), description)
+    _add_draws(result.stages, gain, speech, noise, tilt)
+    simulated = chain.exact(fitter.values, 3)
+    plain = run_stage(chain.codec, chain.source) if chain.codec else chain.source
+    for name, x in (("before the fit", plain), ("with the fitted channel", simulated)):
+        errors = fitter.target.observed - ours(fit_spectra(x))
+        result.findings[f"Difference in the fitted statistics, {name}"] = f"{errors.std():.2f} dB"
+    spreads = {"gain": gain, "speech level": speech, "noise level": noise, "tilt": tilt}
+    result.findings |= {
+        f"Drawn {name}": f"±{width:.1f} dB" for name, width in spreads.items() if width
+    }
+    result.examples = {"clean": chain.source, "real": real, "simulated": simulated}
+    result.paired = False
+    return result
+
+
+def _add_draws(
+    stages: list[dict[str, Any]], gain: float, speech: float, noise: float, tilt: float
+) -> None:
+    def around(centre: float, width: float) -> dict[str, Any]:
+        return {"uniform": [max(centre - width, -150.0), centre + width]}
+
+    after = 1 + next(i for i, table in enumerate(stages) if table.get("label") == OUTPUT)
+    if noise and stages[-1].get("label") == NOISE:
+        stages[-1]["level_db"] = around(stages[-1]["level_db"], noise)
+    if speech:
+        stages.insert(
+            after, {"type": "level", "label": "speech-level", "gain_db": around(0.0, speech)}
+        )
+    if tilt:
+        points = [[600, 0], [2400, around(0.0, tilt)]]
+        stages.insert(after, {"type": "eq", "label": "tilt", "points": points})
+    if gain:
+        stages.append({"type": "level", "label": "recording-level", "gain_db": around(0.0, gain)})

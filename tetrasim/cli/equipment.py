@@ -1,0 +1,105 @@
+"""The commands that measure a radio and show what a channel does."""
+
+import itertools
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tetrasim.cli import options
+from tetrasim.cli.console import progress
+from tetrasim.core.files import protect_inputs
+
+_USUAL_STEPS = 32
+
+
+@click.command()
+@click.argument("target", metavar="OUT")
+@click.option("--rate", type=int, default=16000, metavar="HZ", help="The file's sample rate.")
+def probe(target: str, rate: int) -> None:
+    """Write a minute of test signal to send through a radio."""
+    from tetrasim.audio.writing import write_audio
+    from tetrasim.calibration.probe import probe_at
+
+    write_audio(target, probe_at(rate), rate)
+
+
+@click.command()
+@click.option(
+    "--pair",
+    "pairs",
+    type=options.PATH,
+    nargs=2,
+    multiple=True,
+    metavar="SENT RECEIVED",
+    help="The probe or any speech, and what arrived. May be repeated.",
+)
+@click.option("--received", type=options.PATH, metavar="SOURCE", help="Or: recordings of traffic,")
+@click.option("--like", type=options.PATH, metavar="SOURCE", help="and a clean corpus.")
+@click.option("--codec", default="tetra", metavar="tetra|amr475|none", help="The radio's codec.")
+@click.option("--paper", is_flag=True, help="From the probe, write the paper's channel instead.")
+@click.option("-o", "--output", type=options.PATH, required=True, metavar="CHANNEL.toml")
+def calibrate(
+    pairs: tuple[tuple[Path, Path], ...],
+    received: Path | None,
+    like: Path | None,
+    codec: str,
+    paper: bool,
+    output: Path,
+) -> None:
+    """Fit a channel to a radio. Its noise recording and a report are written beside it."""
+    if (
+        bool(pairs) == bool(received or like)
+        or bool(received) != bool(like)
+        or (paper and received)
+    ):
+        raise click.UsageError("give --pair SENT RECEIVED, or else both --received and --like")
+    from tetrasim.calibration.job import calibrate_pairs, calibrate_unpaired
+    from tetrasim.calibration.result import noise_file, response_file
+    from tetrasim.reports.inspection import calibration_report
+    from tetrasim.reports.page import write_page
+
+    report = output.with_name(output.name.removesuffix(".toml") + ".html")
+    for path in (output, report, noise_file(output), response_file(output)):
+        protect_inputs(path, filter(None, [*itertools.chain(*pairs), received, like]))
+    with progress("steps") as move:
+        steps = itertools.count(1)
+
+        def advance() -> None:
+            move(done := next(steps), max(_USUAL_STEPS, done + 1))
+
+        if received and like:
+            result = calibrate_unpaired(received, like, codec=codec, advance=advance)
+        else:
+            result = calibrate_pairs(pairs, codec=codec, paper=paper, advance=advance)
+    result.save(output)
+    write_page(report, f"Calibration of {output.name}", calibration_report(result))
+    for name, value in result.findings.items():
+        click.echo(f"{name}: {value}")
+    click.echo(f"Wrote {output} and {report}")
+
+
+@click.command()
+@click.argument("clean", type=options.PATH)
+@click.argument("received", type=options.PATH, required=False)
+@options.channel
+@click.option("-o", "--output", type=options.PATH, required=True, metavar="REPORT.html")
+def inspect(
+    clean: Path,
+    received: Path | None,
+    channel: str,
+    overrides: dict[str, Any],
+    seed: int,
+    output: Path,
+) -> None:
+    """Write a page that shows and plays a file after each stage, beside a real RECEIVED one."""
+    from tetrasim.channel import channel_file, load_channel
+    from tetrasim.core.seeds import Seeds
+    from tetrasim.reports.inspection import inspection
+    from tetrasim.reports.page import write_page
+
+    loaded = load_channel(channel, overrides=overrides)
+    protect_inputs(output, [clean, received or clean, channel_file(channel), *loaded.files])
+    sections = inspection(clean, received, loaded, Seeds(seed, clean.name))
+    write_page(output, f"{clean.name} through {Path(channel).name}", sections)
+    click.echo(f"Wrote {output}")

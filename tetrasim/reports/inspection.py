@@ -1,0 +1,159 @@
+"""The pages of `tetrasim inspect` and `tetrasim calibrate`."""
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tetrasim.audio.alignment import align
+from tetrasim.audio.comparison import harmonic_levels, level_curve, speech_response, speech_spectrum
+from tetrasim.audio.levels import active_level_db, amplitude
+from tetrasim.audio.reading import open_audio, read_audio
+from tetrasim.audio.resampling import resample
+from tetrasim.audio.samples import limit
+from tetrasim.audio.spectra import BIN_HZ, RATE, log_mel_distance
+from tetrasim.channel import Channel
+from tetrasim.core.errors import AudioError, naming
+from tetrasim.core.files import AnyPath
+from tetrasim.core.seeds import Seeds
+from tetrasim.reports.figures import plot, spectrogram
+from tetrasim.reports.page import Section
+from tetrasim.stages.base import Context
+
+if TYPE_CHECKING:
+    from tetrasim.calibration.result import Calibration
+
+_SHOWN_SECONDS = 20
+_TONE_HZ = 310  # in every radio's band, and no harmonic of mains hum
+
+
+def _listen(
+    title: str, x: np.ndarray, rate: int, text: str = "", *, gaps: Any = (), half: bool = False
+) -> Section:
+    x = limit(x[: _SHOWN_SECONDS * rate].copy())[0]
+    figure, axes = plot("seconds", "kHz", size=(5 if half else 10.4, 2.1))
+    spectrogram(axes, x, rate)
+    for start, end in gaps:
+        if start < _SHOWN_SECONDS:
+            axes.axvspan(start, end, ymin=0.92, color="cyan", linewidth=0)
+    axes.set(xlim=(0, len(x) / rate), ylim=(0, min(rate / 2000, 8)))
+    axes.grid(False)
+    if rate < RATE:  # browsers do not play every rate
+        x, rate = resample(x, rate, RATE), RATE
+    return Section(title, text, figures=[figure], audio=(x, rate), half=half)
+
+
+def _words(values: Mapping[str, Any], stage: str) -> list[str]:
+    """What was drawn for a stage or happened in it."""
+    own = (
+        (name.partition(".")[2], v) for name, v in values.items() if name.startswith(stage + ".")
+    )
+    return [f"{name} = {v:.4g}" if isinstance(v, float) else f"{name} = {v}" for name, v in own]
+
+
+def _comparisons(clean: np.ndarray, versions: Mapping[str, np.ndarray]) -> Iterator[Section]:
+    response, response_axes = plot("Hz", "gain, dB")
+    levels, level_axes = plot("clean frame, dB", "received frame, dB")
+    for name, x in versions.items():
+        response_axes.plot(BIN_HZ[2:-4], speech_response(clean, x)[2:-4], label=name)
+        level_axes.plot(*level_curve(clean, x), ".", markersize=3, alpha=0.4, label=name)
+    response_axes.legend()
+    yield Section(
+        "Frequency response", "Measured on the speech itself.", figures=[response], half=True
+    )
+    text = "Flat at the left is noise; flat at the right is compression."
+    yield Section("Level out against level in", text, figures=[levels], half=True)
+
+
+def _harmonics(channel: Channel, seeds: Seeds, speech_db: float) -> Section:
+    figure, axes = plot("harmonic", "dB relative to the tone", size=(10.4, 2.8))
+    for place, step_db in enumerate((-10, 0, 10)):
+        level_db = round(min(max(speech_db, -70) + step_db, -4))
+        tone = amplitude(level_db + 3) * np.sin(2 * np.pi * _TONE_HZ * np.arange(2 * RATE) / RATE)
+        result = channel.stream([tone.astype(np.float32)], RATE, seeds)
+        found = harmonic_levels(resample(result.audio, result.rate, RATE), _TONE_HZ, RATE).clip(-90)
+        orders = np.arange(2, len(found) + 2)
+        axes.bar(orders + (place - 1) / 4, found + 90, 0.25, -90, label=f"tone at {level_db} dB")
+    axes.set(xticks=orders, ylim=(-90, 0))
+    axes.legend(ncols=3)
+    text = f"A tone of {_TONE_HZ} Hz through the whole channel; its noise and codec show here too."
+    return Section("Harmonic levels", text, figures=[figure])
+
+
+def inspection(
+    clean_path: AnyPath, received_path: AnyPath | None, channel: Channel, seeds: Seeds
+) -> list[Section]:
+    """A file after each stage of a channel, beside what a real radio made of it if that is given."""
+    clean = read_audio(clean_path, RATE)[0]
+    if len(clean) < RATE // 10:
+        raise AudioError(f"{clean_path}: too short to inspect; the least is 0.1 s")
+    steps: list[tuple[np.ndarray, Context]] = []
+    with open_audio(clean_path) as stream:
+
+        def observe(x: np.ndarray, context: Context) -> None:
+            steps.append((x[: _SHOWN_SECONDS * context.rate].copy(), context))
+
+        result = channel.stream(stream, stream.rate, seeds, observe)
+        shown_rate = min(stream.rate, 2 * RATE)
+
+    versions = {"simulated": resample(result.audio, result.rate, RATE)}
+    versions["simulated"] = np.resize(versions["simulated"], len(clean))
+    rows = [
+        [name, f"{v:.4g}" if isinstance(v, float) else str(v)] for name, v in result.events.items()
+    ]
+    sections = [_listen("Clean", *read_audio(clean_path, shown_rate))]
+    for x, context in steps:
+        notes = [f"{context.rate} Hz", *_words(result.drawn | result.events, context.name)]
+        notes += ["lost frames are marked at the top"] if len(context.gaps) else []
+        sections.append(
+            _listen(f"After {context.name}", x, context.rate, "; ".join(notes), gaps=context.gaps)
+        )
+    if received_path is not None:
+        received = read_audio(received_path, RATE)[0]
+        with naming(f"{clean_path} and {received_path}"):
+            alignment = align(clean, received)
+        versions["real"] = alignment.apply(received, len(clean))
+        both = alignment.covered(len(received), len(clean))
+        distance = log_mel_distance(versions["real"][both], versions["simulated"][both])
+        rows += [
+            ["real recording", alignment.describe()],
+            ["log-mel distance to it", f"{distance:.2f} dB"],
+        ]
+        sections.append(_listen("Real, aligned", versions["real"], RATE))
+    text = f"Players and spectrograms have the first {_SHOWN_SECONDS} s."
+    summary = Section("Summary", text if len(clean) > _SHOWN_SECONDS * RATE else "", rows=rows)
+    harmonics = _harmonics(channel, seeds, active_level_db(clean, RATE))
+    return [summary, *sections, *_comparisons(clean, versions), harmonics]
+
+
+def calibration_report(result: "Calibration") -> list[Section]:
+    """The real radio and the fitted channel, side by side."""
+    clean, real, simulated = (result.examples[name] for name in ("clean", "real", "simulated"))
+    sections = [
+        Section("Summary", result.description + ".", rows=list(map(list, result.findings.items()))),
+        _listen("Clean", clean, RATE),
+        _listen("Real", real, RATE, half=True),
+        _listen("Simulated", simulated, RATE, half=True),
+    ]
+    if result.paired:
+        sections += _comparisons(clean, {"simulated": simulated, "real": real})
+    spectra = [speech_spectrum(x) for x in (simulated, real)]
+    for index, title in enumerate(("Spectrum of loud speech", "Spectrum of the pauses")):
+        figure, axes = plot("Hz", "dB")
+        for name, spectrum in zip(("simulated", "real"), spectra, strict=True):
+            axes.plot(BIN_HZ, spectrum[index], label=name)
+        axes.legend()
+        sections.append(Section(title, figures=[figure], half=True))
+    if measured := result.measurements:
+        response, response_axes = plot("Hz", "gain, dB")
+        harmonics, harmonic_axes = plot("harmonic", "dB relative to the tone")
+        for level, gains, levels in zip(
+            measured.levels_db, measured.response_db, measured.harmonics_db, strict=True
+        ):
+            response_axes.plot(measured.hz, gains, label=f"sweep at {level} dB")
+            harmonic_axes.plot(np.arange(2, len(levels) + 2), levels, ".-")
+        response_axes.legend()
+        harmonic_axes.set_xticks(range(2, 22, 2))
+        sections.append(Section("Response to the sweeps", figures=[response], half=True))
+        sections.append(Section("Harmonics of the sweeps", figures=[harmonics], half=True))
+    return sections

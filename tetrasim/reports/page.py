@@ -1,0 +1,41 @@
+"""Self-contained HTML pages."""
+
+import base64
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import jinja2
+import numpy as np
+from matplotlib.figure import Figure
+
+from tetrasim.audio.writing import encode_audio
+from tetrasim.core.files import AnyPath, write_bytes
+from tetrasim.reports.figures import png
+
+
+@dataclass
+class Section:
+    """A heading, then any of: a paragraph, a table, figures with their captions, and a player."""
+
+    title: str
+    text: str = ""
+    header: list[str] = field(default_factory=list)
+    rows: list[list[str]] = field(default_factory=list)
+    figures: list[Figure] = field(default_factory=list)
+    audio: tuple[np.ndarray, int] | None = None
+    half: bool = False  # whether it shares its row with the next
+
+
+def _data_url(media_type: str, data: bytes) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(data).decode()}"
+
+
+def write_page(path: AnyPath, title: str, sections: list[Section]) -> None:
+    """Write a page that needs no other file and no network. All text is escaped."""
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.filters["image"] = lambda figure: _data_url("image/png", png(figure))
+    environment.filters["sound"] = lambda audio: _data_url(
+        "audio/wav", encode_audio(audio[0], audio[1], "wav")
+    )
+    template = environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8"))
+    write_bytes(path, template.render(title=title, sections=sections).encode(errors="replace"))

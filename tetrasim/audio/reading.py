@@ -28,8 +28,8 @@ class AudioStream:
     `audio_channel` picks a channel, counted from 0; without it they are mixed down.
     """
 
-    def __init__(self, file: BinaryIO, audio_channel: int | None = None) -> None:
-        self._file, self._audio_channel = file, audio_channel
+    def __init__(self, file: BinaryIO, name: object, audio_channel: int | None = None) -> None:
+        self._file, self._name, self._audio_channel = file, name, audio_channel
         self._decoder = open_decoder(file)
         self._kept: list[np.ndarray] | None = None
         self._started = False
@@ -47,6 +47,14 @@ class AudioStream:
         if self._audio_channel is not None:
             return (block[:, self._audio_channel] for block in self._decode())
         return mix_down(self._decode, self.channels)
+
+    def read(self, rate: int | None = None) -> tuple[np.ndarray, int]:
+        """All the samples at `rate`, by default the file's own, and that rate."""
+        rate = self.rate if rate is None else check_rate(rate)
+        samples, _ = resample_blocks(self, self.rate, rate)
+        if self.warning:
+            logging.getLogger("tetrasim").warning("%s: %s", self._name, self.warning)
+        return samples, rate
 
     def _decode(self) -> Iterator[np.ndarray]:
         if self._kept is not None:
@@ -75,7 +83,7 @@ def open_stream(
     file: BinaryIO, name: object, audio_channel: int | None = None
 ) -> Iterator[AudioStream]:
     """Read audio from an unbuffered, seekable file. Errors, also in the body, gain its name."""
-    with naming(name), closing(AudioStream(file, audio_channel)) as stream:
+    with naming(name), closing(AudioStream(file, name, audio_channel)) as stream:
         yield stream
 
 
@@ -99,8 +107,4 @@ def read_audio(
 ) -> tuple[np.ndarray, int]:
     """A file's samples, as float32 mono at `rate` (by default its own), and that rate."""
     with open_audio(path, audio_channel) as stream:
-        rate = stream.rate if rate is None else check_rate(rate)
-        samples, _ = resample_blocks(stream, stream.rate, rate)
-        if stream.warning:
-            logging.getLogger("tetrasim").warning("%s: %s", path, stream.warning)
-    return samples, rate
+        return stream.read(rate)

@@ -30,9 +30,9 @@ def power_spectra(x: np.ndarray, hop: int = HOP) -> np.ndarray:
 @functools.cache
 def mel_filters(bands: int = 23) -> np.ndarray:
     """An array (129, bands): librosa's default filters, from 64 Hz."""
-    import librosa
+    from librosa.filters import mel
 
-    return librosa.filters.mel(sr=RATE, n_fft=_SIZE, n_mels=bands, fmin=_LOWEST_HZ).T.copy()
+    return mel(sr=RATE, n_fft=_SIZE, n_mels=bands, fmin=_LOWEST_HZ).T.copy()
 
 
 def decibels(power: np.ndarray) -> np.ndarray:

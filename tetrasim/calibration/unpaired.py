@@ -32,6 +32,7 @@ _KEPT_PAUSE = 60  # frames on each side of speech
 _SPEECH_ABOVE_DB = 6
 _QUANTILES = np.array([0, 5, 15, 30, 45, 60, 75, 88, 96, 100]) / 100
 _INDEPENDENT = 60
+W = [1, 1, 1, 1.4]
 _LEAST_SPREAD_DB = 1
 _PARTS = ("microphone", "level control", "amplifier", OUTPUT_PHASE, *LINEAR)
 
@@ -67,6 +68,12 @@ class _Statistics:
     def __init__(self, pieces: list[np.ndarray]) -> None:
         self._lengths = np.array([len(piece) // FIT_HOP for piece in pieces])
         self._starts = np.cumsum(self._lengths) - self._lengths
+        self._owners = np.repeat(np.arange(len(pieces)), self._lengths)
+        counts = self._lengths // 8 + 1  # of each piece's frames, the quietest
+        self._quiet = np.concatenate(
+            [s + np.arange(n) for s, n in zip(self._starts, counts, strict=True)]
+        )
+        self._quiet_starts, self._quiet_counts = np.cumsum(counts) - counts, counts[:, None]
         self.widest_spread = np.inf
 
     def _split(self, spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -78,6 +85,7 @@ class _Statistics:
         return levels, spectra - own[:, None], decibels(power) - own
 
     def __call__(self, spectra: np.ndarray) -> np.ndarray:
+        absolute = spectra
         levels, spectra, loudness = self._split(spectra)
         order = np.argsort(loudness)
         distribution = _bin_means(np.sort(np.ascontiguousarray(spectra.T)))  # of each band
@@ -85,7 +93,17 @@ class _Statistics:
         changes = [_bin_means(np.sort(loudness[lag:] - loudness[:-lag])) for lag in (1, 3, 10)]
         # One-sided: a wider spread of levels than the corpus has is left to a drawn gain.
         spread = np.full(8, min(levels.std(), self.widest_spread))
-        parts = [distribution.ravel(), shapes.ravel(), *changes, *changes, spread]
+        # A radio's noise is the same in every piece; the talkers' own backgrounds are not.
+        quietest = order[np.argsort(self._owners[order], kind="stable")][self._quiet]
+        floors = np.add.reduceat(absolute[quietest], self._quiet_starts) / self._quiet_counts
+        floors = np.percentile(floors, (5, 25, 50, 75, 95), axis=0)
+        parts = [
+            W[0] * floors.ravel(),
+            W[1] * distribution.ravel(),
+            W[2] * shapes.ravel(),
+            *[W[3] * c for c in changes],
+            spread,
+        ]
         return np.concatenate(parts, dtype=np.float32)
 
     def by_piece(self, spectra: np.ndarray) -> np.ndarray:

@@ -10,7 +10,10 @@ import click
 from tetrasim.core.errors import TetrasimError, describe
 
 # Optional parts that are Python packages alone: what to import, and how to get it.
-_PACKAGES: dict[str, tuple[list[str], str]] = {}
+_PACKAGES: dict[str, tuple[list[str], str]] = {
+    "PyAV": (["av"], "pip install av"),
+    "dask": (["distributed"], 'pip install "dask[distributed]" (the extra dask)'),
+}
 
 
 def _try_stage(table: dict[str, Any]) -> None:

@@ -60,7 +60,9 @@ def run(
     protect_inputs(target, [source, *loaded.files])
     with open_audio(source, audio_channel) as stream:
         # A pipe has no name, and utterances must not share their noise.
-        key = Path(source).name if Path(source).is_file() else lambda: hash_samples(stream)
+        key = (
+            Path(source).name if Path(source).is_file() and source != "-" else hash_samples(stream)
+        )
         result = loaded.stream(stream, stream.rate, Seeds(seed, key))
         if stream.warning:
             say(f"{source}: {stream.warning}")
@@ -86,10 +88,13 @@ def _shard(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int
     default="flac",
 )
 @click.option("--copies", type=int, default=1, help="Versions of each utterance, drawn anew.")
+@options.audio_channel
 @options.jobs
 @click.option(
     "--shard", metavar="I/N", callback=_shard, help="Do one of N parts, from 0 or from 1."
 )
+@click.option("--scheduler", metavar="ADDRESS", help="Use the workers of this Dask scheduler.")
+@click.option("--allow-shell", is_flag=True, help="Run any command that the listing names.")
 def corpus(
     source: Path,
     destination: Path,
@@ -100,7 +105,8 @@ def corpus(
 ) -> None:
     """Send a corpus through a channel. Run it again to resume.
 
-    SOURCE is a folder of audio files or a JSONL manifest. DEST gets the audio and manifest.jsonl.
+    SOURCE is a folder tree, a JSONL manifest, or a Kaldi, Lhotse, Common Voice or audiofolder
+    corpus. DEST gets the same format, and manifest.jsonl.
     """
     started = time.monotonic()
     from tetrasim.channel import load_channel

@@ -1,16 +1,22 @@
 """What every listing format is read into, and written back from."""
 
+import io
 import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from gzip import GzipFile
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
+from tetrasim.audio.reading import AudioStream, open_audio, open_stream
 from tetrasim.core.errors import CorpusError
 from tetrasim.core.files import atomic_write
+from tetrasim.corpus.commands import Command, output_of, parse_command, plain_file
 
 
 class Recording(NamedTuple):
@@ -18,20 +24,36 @@ class Recording(NamedTuple):
 
     key: str  # selects its random numbers
     stem: str  # the output's path without a suffix, as the listing would like it
-    path: str
+    path: str  # or, where there is a `command`, its text
     audio_channel: int | None = None
+    command: Command | None = None
+
+    @contextmanager
+    def open(self) -> Iterator[AudioStream]:
+        """Read it."""
+        with ExitStack() as stack:
+            if self.command is None:
+                yield stack.enter_context(open_audio(self.path, self.audio_channel))
+            else:
+                output = stack.enter_context(output_of(self.command))
+                yield stack.enter_context(open_stream(output, self.path, self.audio_channel))
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return self.command.files if self.command else (self.path,)
 
 
 class Utterance(NamedTuple):
     """A recording or, with an `offset`, a segment of one. Times are in seconds."""
 
-    id: str
+    id: Any  # text, or None for a recording that is needed but has nothing to list
     recording: Recording
     text: str = ""
     speaker: Any = None
     offset: float | None = None
     duration: float | None = None
     extra: dict[str, Any] | None = None  # the listing's other keys
+    place: Any = None  # what its format needs to write it back
 
 
 class Output(msgspec.Struct, array_like=True, gc=False):
@@ -61,6 +83,11 @@ class Entry(NamedTuple):
         return self.utterance.id + self.suffix
 
     @property
+    def speaker(self) -> Any:
+        """An utterance that stands for its own speaker, as in Kaldi, still does."""
+        return self.id if self.utterance.speaker == self.utterance.id else self.utterance.speaker
+
+    @property
     def duration(self) -> float:
         """A segment's listed duration, as far as the audio goes, or the whole output's."""
         if self.utterance.offset is None:
@@ -69,23 +96,50 @@ class Entry(NamedTuple):
         return min(self.utterance.duration or rest, rest)
 
 
-class Destination:
-    """Where a listing is written back. `entries()` goes through what was made, in listing order."""
+def copy_suffix(copy: int, copies: int) -> str:
+    """What a copy adds to its id and its file's name."""
+    return f"-copy{copy}" if copies > 1 else ""
 
-    def __init__(self, root: Path, scratch: Path, entries: Callable[[], Iterator[Entry]]) -> None:
-        self.root, self._scratch, self.entries = root, scratch, entries
+
+@dataclass
+class Destination:
+    """Where a listing is written back."""
+
+    root: Path
+    scratch: Path
+    copies: int
+    entries: Callable[[], Iterator[Entry]]  # goes through what was made, in the listing's order
+    outputs: Callable[[Recording], list[Output]]  # one for each copy, or none if it failed
+
+    def suffix(self, copy: int) -> str:
+        return copy_suffix(copy, self.copies)
 
     def write_lines(self, name: str, lines: Iterable[bytes]) -> None:
         """Write a file, whole or not at all, with a newline after each line."""
-        with atomic_write(self.root / name, scratch=self._scratch) as file:
-            file.writelines(line + b"\n" for line in lines)
+        with atomic_write(self.root / name, scratch=self.scratch) as file, ExitStack() as stack:
+            target: Any = file
+            if name.endswith(".gz"):  # without a name or a time, for the same bytes each run
+                target = stack.enter_context(io.BufferedWriter(GzipFile("", "wb", 6, file, 0)))
+            target.writelines(line + b"\n" for line in lines)
+
+    def copy(self, source: Path, name: str) -> None:
+        with atomic_write(self.root / name, scratch=self.scratch) as file:
+            file.write(source.read_bytes())
 
 
 class Listing(ABC):
     """A corpus in some format. A new format is a subclass and a line in `formats.FORMATS`."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, allow_shell: bool = False) -> None:
+        self.path, self._allow_shell = path, allow_shell
+        self.folder = path if path.is_dir() else path.parent
+
+    def from_command(self, key: str, text: str, locate: Callable[[str], str]) -> Recording:
+        """The recording that a command writes to standard output."""
+        command = parse_command(text, locate, self._allow_shell)
+        if found := plain_file(command):
+            return Recording(key, f"audio/{key}", *found)
+        return Recording(key, f"audio/{key}", text, None, command)
 
     @classmethod
     @abstractmethod

@@ -6,15 +6,19 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from tetrasim.audio.reading import read_audio
 from tetrasim.core.files import AnyPath
 from tetrasim.corpus.formats import open_listing
 from tetrasim.corpus.listing import Utterance
 
 
+def listed_utterances(source: AnyPath) -> Iterator[Utterance]:
+    """The utterances of a corpus in any format."""
+    return (u for u in open_listing(source).utterances() if u.id is not None)
+
+
 def sample_utterances(sources: Iterable[AnyPath], count: int) -> list[Utterance]:
     """Up to `count` utterances, with the recordings in a shuffled order that is always the same."""
-    everything = (u for source in sources for u in open_listing(source).utterances())
+    everything = (u for source in sources for u in listed_utterances(source))
 
     def order(utterance: Utterance) -> tuple[bytes, str]:
         return hashlib.sha256(utterance.recording.key.encode()).digest(), utterance.id
@@ -30,7 +34,8 @@ def load_utterances(
     for utterance in utterances:
         if utterance.recording != recording:
             recording = utterance.recording
-            x, found_rate = read_audio(recording.path, rate, audio_channel=recording.audio_channel)
+            with recording.open() as stream:
+                x, found_rate = stream.read(rate)
         start = round((utterance.offset or 0) * found_rate)
         end = start + round(utterance.duration * found_rate) if utterance.duration else len(x)
         yield utterance, x[start:end], found_rate

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from tetrasim.audio.finding import Locator
+from tetrasim.audio.finding import STATE_FOLDER, Locator, is_audio_name, walk
 from tetrasim.core.errors import CorpusError
 from tetrasim.core.text import read_json_lines
 from tetrasim.corpus.listing import (
@@ -21,6 +21,7 @@ from tetrasim.corpus.listing import (
 )
 
 MANIFEST = "manifest.jsonl"
+_USUAL_NAMES = (MANIFEST, "manifest.json")
 _CHANNEL_KEYS = ("channel_selector", "channel")
 _RATE_KEYS = ("sample_rate", "sampling_rate", "orig_sample_rate", "orig_sr")
 _FEATURE_KEYS = ("features", "feature_file", "feature_filepath", "feature_filename")
@@ -32,7 +33,18 @@ class Manifest(Listing):
 
     @classmethod
     def recognises(cls, path: Path) -> bool:
-        return path.name.lower().removesuffix(".gz").endswith((".jsonl", ".json", ".ndjson"))
+        if not path.is_dir():
+            return path.name.lower().removesuffix(".gz").endswith((".jsonl", ".json", ".ndjson"))
+        # A folder stands for its manifest if we wrote it, or if the audio is elsewhere.
+        return any((path / name).is_file() for name in _USUAL_NAMES) and (
+            (path / STATE_FOLDER).is_dir()
+            or not any(is_audio_name(name) for _, names in walk(path) for name in names)
+        )
+
+    def __init__(self, path: Path, allow_shell: bool = False) -> None:
+        if path.is_dir():
+            path = next(path / name for name in _USUAL_NAMES if (path / name).is_file())
+        super().__init__(path, allow_shell)
 
     def utterances(self) -> Iterator[Utterance]:
         locate = Locator([self.path.parent, Path()])
@@ -44,8 +56,7 @@ class Manifest(Listing):
                 raise CorpusError(f"{self.path}, line {number}: {error}") from None
 
     def write(self, destination: Destination) -> None:
-        name = self.path.name.removesuffix(".gz")
-        if name.lower() not in (MANIFEST, "failures.jsonl"):
+        if (name := self.path.name).lower() not in (MANIFEST, "failures.jsonl"):
             rows = map(manifest_row, destination.entries())
             destination.write_lines(name, map(msgspec.json.encode, rows))
 
@@ -74,23 +85,30 @@ def _utterance(row: dict[str, Any], locate: Locator, inside: str) -> Utterance:
     return Utterance(utterance_id, recording, text, row.get("speaker"), offset, duration, row)
 
 
+def updated_keys(row: dict[str, Any], entry: Entry) -> dict[str, Any]:
+    """A row with the keys that described the old audio brought up to date or left out."""
+    new: dict[str, Any] = {}
+    for key, value in row.items():
+        if key in _RATE_KEYS:
+            new[key] = entry.output.rate
+        elif key == "num_samples":
+            new[key] = round(entry.duration * entry.output.rate)
+        elif key in _CHANNEL_KEYS and value == entry.utterance.recording.audio_channel is not None:
+            new[f"source_{key}"] = value  # the new file is mono
+        elif key not in _FEATURE_KEYS:
+            new[key] = value
+    return new
+
+
 def manifest_row(entry: Entry) -> dict[str, Any]:
-    """An entry's keys, with those that described the old audio brought up to date or left out."""
-    utterance, output = entry.utterance, entry.output
-    row: dict[str, Any] = {"id": entry.id, "audio_filepath": output.path}
+    """An entry's own keys, then its listing's others."""
+    utterance = entry.utterance
+    row: dict[str, Any] = {"id": entry.id, "audio_filepath": entry.output.path}
     if utterance.offset is not None:
         row["offset"] = utterance.offset
-    row |= {"duration": entry.duration, "text": utterance.text, "speaker": utterance.speaker}
-    for key, value in (utterance.extra or {}).items():
-        if key in _RATE_KEYS:
-            row[key] = output.rate
-        elif key == "num_samples":
-            row[key] = round(entry.duration * output.rate)
-        elif key in _CHANNEL_KEYS and type(value) is int:
-            row[f"source_{key}"] = value  # the new file is mono
-        elif key not in _OWN_KEYS and key not in _FEATURE_KEYS:
-            row[key] = value
-    return row
+    row |= {"duration": entry.duration, "text": utterance.text, "speaker": entry.speaker}
+    others = {key: value for key, value in (utterance.extra or {}).items() if key not in _OWN_KEYS}
+    return row | updated_keys(others, entry)
 
 
 def write_manifest(destination: Destination) -> None:

@@ -47,10 +47,11 @@ class Plan:
         hashes = array("q")
         for utterance in listing.utterances():
             recording = utterance.recording
-            if recording.path.startswith(inside):
+            if any(path.startswith(inside) for path in recording.files):
                 raise CorpusError(f"{recording.path}: an input may not lie in the destination")
             stem = _spelling(safe_stem(recording.stem))
-            hashes.extend((hash(utterance.id), hash(recording), hash(recording.key), stem))
+            name = hash(utterance.id) if utterance.id is not None else -len(hashes)
+            hashes.extend((name, hash(recording), hash(recording.key), stem))
         if not hashes:
             raise CorpusError(f"{listing.path}: holds no audio")
 
@@ -65,7 +66,7 @@ class Plan:
     def _refuse_repeats(self, suspects: set[int], names: Iterator[str]) -> None:
         seen = set()
         for name in names if suspects else ():
-            if name in seen:
+            if name in seen and name is not None:
                 raise CorpusError(f"{self._listing.path}: the id {name!r} is there twice")
             if hash(name) in suspects:
                 seen.add(name)

@@ -1,18 +1,19 @@
 """The work on one recording, as a worker does it."""
 
 import errno
+import functools
 import hashlib
 import os
+import platform
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tetrasim.audio.reading import open_audio
 from tetrasim.audio.writing import encode_audio
 from tetrasim.channel import Channel
-from tetrasim.core.errors import AudioError, TetrasimError, describe
+from tetrasim.core.errors import AudioError, CorpusError, TetrasimError, describe
 from tetrasim.core.files import atomic_write, printable, stamp
 from tetrasim.core.seeds import Seeds
-from tetrasim.corpus.listing import Output, Recording
+from tetrasim.corpus.listing import Output, Recording, copy_suffix
 from tetrasim.corpus.state import Record
 
 
@@ -20,11 +21,6 @@ class Task(NamedTuple):
     recording: Recording
     stem: str
     earlier: Record | None
-
-
-def copy_suffix(copy: int, copies: int) -> str:
-    """What a copy adds to its id and its file's name."""
-    return f"-copy{copy}" if copies > 1 else ""
 
 
 def failure(recording: Recording, reason: str) -> Record:
@@ -45,13 +41,26 @@ class Worker:
     seed: int
     copies: int
     file_format: str
+    audio_channel: int | None
+    fingerprint: str  # of the channel
     root: str  # absolute, without links, ending in a separator
     scratch: str
+
+    @functools.cached_property
+    def _fit_to_work(self) -> bool:
+        """Checked once in each process, which may be on another machine."""
+        if not os.path.isdir(self.scratch):
+            raise CorpusError(
+                f"{self.root}: not there on {platform.node()}; all workers must share it"
+            )
+        if self.channel.fingerprint() != self.fingerprint:
+            raise CorpusError(f"the channel differs on {platform.node()}; install the same there")
+        return True
 
     def __call__(self, tasks: list[Task]) -> list[Record | None]:
         """A record for each task, or None where the earlier one still holds."""
         records: list[Record | None] = []
-        for task in tasks:
+        for task in tasks if self._fit_to_work else ():
             try:
                 records.append(self._run(task))
             except _WriteError as error:
@@ -62,7 +71,10 @@ class Worker:
 
     def _run(self, task: Task) -> Record | None:
         recording, earlier = task.recording, task.earlier
-        facts = (os.path.basename(recording.path), recording.audio_channel, stamp(recording.path))
+        if recording.audio_channel is None:
+            recording = recording._replace(audio_channel=self.audio_channel)
+        name = recording.path if recording.command else os.path.basename(recording.path)
+        facts = name, recording.audio_channel, *map(stamp, recording.files)
         source = hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
         paths = [
             f"{task.stem}{copy_suffix(copy, self.copies)}.{self.file_format}"
@@ -72,7 +84,7 @@ class Worker:
             return None
 
         outputs = []
-        with open_audio(recording.path, recording.audio_channel) as stream:
+        with recording.open() as stream:
             for copy, path in enumerate(paths):
                 seeds = Seeds(self.seed, recording.key, copy)
                 x, rate, drawn, events = self.channel.stream(stream, stream.rate, seeds)
@@ -93,7 +105,9 @@ class Worker:
 
     def _write(self, path: str, data: bytes, recording: Recording) -> None:
         target = self.root + path
-        if os.path.exists(target) and os.path.realpath(recording.path).startswith(self.root):
+        if os.path.exists(target) and any(
+            os.path.realpath(f).startswith(self.root) for f in recording.files
+        ):
             raise AudioError("an input may not lie in the destination")
         try:
             with atomic_write(target, scratch=self.scratch) as file:

@@ -89,6 +89,6 @@ def write_trace(
     elif trace_format == "text":
         units = np.where(lost, np.bytes_(b"1\n"), np.bytes_(b"0\n"))
     else:
-        good, bad = np.array(_BIT_CODES if bits else _FRAME_CODES, "<u2")
-        units = np.where(lost, bad, good).astype("<u2" if trace_format == "g192" else "u1")
+        codes = np.array(_BIT_CODES if bits else _FRAME_CODES)
+        units = codes.astype("<u2" if trace_format == "g192" else "u1")[lost.astype(np.uint8)]
     write_bytes(path, units.tobytes())

@@ -23,7 +23,7 @@ EFFECTS = (
     *("pitch", "reverb", "riaa", "sinc", "treble", "tremolo", "vol"),
 )
 # SoX takes any word that names an effect as the start of one, so words are allowed one by one.
-_ARGUMENT = re.compile(
+ARGUMENT = re.compile(
     r"-[a-z][\d.k]*|--wet-only|(?:[-+]?\.?\d|-inf)[-+\w.,:% ]*"
     r"|amplitude|power|db|sine?|tri(?:angle)?|lin(?:ear)?|quad(?:ratic)?",
     re.IGNORECASE | re.ASCII,
@@ -47,7 +47,7 @@ def _words(effect: str | list[str | float]) -> list[str]:
     words = shlex.split(effect) if isinstance(effect, str) else [str(word) for word in effect]
     name = choose(words[0] if words else "", EFFECTS, "or unsupported effect")
     for word in words[1:]:
-        if not _ARGUMENT.fullmatch(word):
+        if not ARGUMENT.fullmatch(word):
             raise ChannelError(f"effects: {name} takes no {word!r}; give one effect to an entry")
     if name == "fir" and sum(not word[1:2].isalpha() for word in words[1:]) < 2:
         raise ChannelError("effects: fir takes a list of coefficients, not a file")

@@ -1,0 +1,177 @@
+"""The adapters, each with its real library. They skip where that is not installed."""
+
+import io
+import pickle
+import random
+
+import numpy as np
+import pytest
+import soundfile
+
+from tests.helpers import db, lag, speech_at
+from tetrasim import load_channel
+from tetrasim.audio.samples import to_pcm
+
+X = speech_at(16000)[8000:12001]
+STARTS = ["fork", "spawn"]
+
+
+class Augmented:
+    """Four times the same audio, through a function."""
+
+    def __init__(self, function):
+        self.function = function
+
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, index):
+        return self.function(X.copy())
+
+
+def epochs(dataset, start, *, persistent=True, workers=2, before=lambda epoch: None):
+    """What two epochs give, after seeding PyTorch."""
+    torch = pytest.importorskip("torch")
+    torch.manual_seed(5)
+    options = (
+        {"multiprocessing_context": start, "persistent_workers": persistent} if workers else {}
+    )
+    loader, seen = torch.utils.data.DataLoader(dataset, None, num_workers=workers, **options), []
+    for epoch in range(2):
+        before(epoch)
+        seen += [np.asarray(item).tobytes() for item in loader]
+    return seen
+
+
+def assert_draws_differ_and_repeat(dataset, start, monkeypatch):
+    first = epochs(dataset, start)
+    assert len(set(first)) == 8
+    assert epochs(dataset, "fork") == first
+    assert len(set(epochs(dataset, "fork", persistent=False))) == 8
+    monkeypatch.setenv("RANK", "1")
+    assert not set(epochs(dataset, "fork")) & set(first)
+
+
+@pytest.mark.parametrize("start", STARTS)
+def test_torch_draws(start, monkeypatch):
+    module = pytest.importorskip("tetrasim.integrations.torch", exc_type=ImportError)
+    dataset = module.ChannelDataset([X] * 4, sample_rate=16000)
+    assert_draws_differ_and_repeat(dataset, start, monkeypatch)
+    alone = epochs(dataset, None, workers=0, before=dataset.set_epoch)
+    assert epochs(dataset, start, before=dataset.set_epoch) == alone
+    assert len(set(alone)) == 8
+
+
+def test_torch_items_keep_their_form():
+    torch = pytest.importorskip("torch")
+    from tetrasim.integrations.torch import ChannelDataset
+
+    dataset = ChannelDataset(
+        [(torch.tensor(X)[None], "a"), {"audio": X, "n": 1}], sample_rate=16000, seed=3
+    )
+    dataset.set_epoch(2)
+    assert (dataset[0][0].shape, dataset[0][1], dataset[1]["n"]) == (torch.Size([1, 4001]), "a", 1)
+    expected = load_channel("tetra-field", rate=16000)(X, 16000, seed=3, key="1", copy=2)
+    assert np.array_equal(dataset[1]["audio"], expected)
+
+
+class WithRate:
+    def __init__(self, transform):
+        self.transform = transform
+
+    def __call__(self, x):
+        return self.transform(x, 16000)
+
+
+@pytest.mark.parametrize("start", STARTS)
+def test_audiomentations(start, monkeypatch):
+    audiomentations = pytest.importorskip("audiomentations")
+    from tetrasim.integrations.audiomentations import RadioChannel
+
+    compose = audiomentations.Compose([RadioChannel(p=1)])
+    assert_draws_differ_and_repeat(Augmented(WithRate(compose)), start, monkeypatch)
+    random.seed(1)
+    y = compose(np.stack([X, X]), 16000)
+    assert (y.shape, y.dtype, np.array_equal(*y)) == ((2, 4001), np.float32, False)
+    compose.freeze_parameters()
+    assert np.array_equal(pickle.loads(pickle.dumps(compose))(np.stack([X, X]), 16000), y)
+    assert "tetra-field" in repr(compose.transforms[0])
+
+
+def test_a_lhotse_recording_gives_exactly_the_declared_samples(clip, tmp_path):
+    lhotse = pytest.importorskip("lhotse")
+    from tetrasim.integrations.lhotse import with_channel
+
+    clean = lhotse.Recording.from_file(clip)
+    lhotse.RecordingSet([with_channel(clean, "tetra-radio", seed=4)]).to_file(tmp_path / "r.jsonl")
+    (recording,) = lhotse.load_manifest(tmp_path / "r.jsonl")
+    for rate, samples in ((16000, 79168), (8000, 39584)):
+        part = recording.resample(rate).load_audio(offset=1.0, duration=4.948)
+        assert part.shape == (1, samples)
+        assert abs(lag(clean.resample(rate).load_audio(offset=1.0, duration=4.948)[0], part[0])) < 5
+    expected = load_channel("tetra-radio", rate=16000)(
+        speech_at(16000), 16000, seed=4, key=clean.id
+    )
+    assert np.array_equal(recording.load_audio()[0], expected)
+
+
+class LoadCut:
+    def __init__(self, cuts, transform):
+        self.cuts, self.transform = cuts, transform
+
+    def __call__(self, _):
+        return next(iter(self.transform(self.cuts))).load_audio()
+
+
+@pytest.mark.parametrize("start", STARTS)
+def test_lhotse_cut_transform(clip, start, monkeypatch):
+    lhotse = pytest.importorskip("lhotse")
+    from tetrasim.integrations.lhotse import RadioChannel
+
+    cut = lhotse.Recording.from_file(clip).to_cut().truncate(offset=1, duration=0.5)
+    transform = RadioChannel()
+    assert_draws_differ_and_repeat(
+        Augmented(LoadCut(lhotse.CutSet([cut]), transform)), start, monkeypatch
+    )
+    padded, mixed = transform(lhotse.CutSet([cut.pad(1.0), cut.mix(cut.with_id("b"), snr=10)]))
+    assert not padded.load_audio()[0, 8000:].any()
+    for changed in (padded, mixed):
+        spectrum = abs(np.fft.rfft(changed.load_audio()[0, :8000] * np.hanning(8000)))
+        assert db(spectrum[2200:]) < db(spectrum[:2000]) - 70
+
+
+class Perturb:
+    def __init__(self, augmentor):
+        self.augmentor = augmentor
+
+    def __call__(self, x):
+        from nemo.collections.asr.parts.preprocessing.segment import AudioSegment
+
+        self.augmentor.perturb(segment := AudioSegment(x, 16000))
+        return segment.samples
+
+
+def test_nemo(monkeypatch):
+    module = pytest.importorskip("tetrasim.integrations.nemo", exc_type=ImportError)
+    module.register()
+    module.register()
+    augmentor = module.perturb.process_augmentations(
+        {"tetrasim": {"prob": 1.0, "channel": "tetra-field"}}
+    )
+    assert Perturb(augmentor)(X).shape == X.shape
+    assert Perturb(augmentor)(np.stack([X, X], axis=1)).shape == (4001, 2)
+    assert_draws_differ_and_repeat(Augmented(Perturb(augmentor)), "spawn", monkeypatch)
+
+
+def test_datasets_map(clip):
+    datasets = pytest.importorskip("datasets")
+    from tetrasim.integrations.datasets import MapChannel
+
+    sources = [{"bytes": clip.read_bytes(), "path": None}, {"bytes": None, "path": str(clip)}] * 2
+    dataset = datasets.Dataset.from_dict({"id": list("abcd"), "audio": sources})
+    dataset = dataset.cast_column("audio", datasets.Audio(decode=False))
+    for row in dataset.map(MapChannel("tetra-field", seed=2), num_proc=2):
+        expected = load_channel("tetra-field")(speech_at(16000), 16000, seed=2, key=row["id"])
+        assert np.array_equal(
+            soundfile.read(io.BytesIO(row["audio"]["bytes"]), dtype="int16")[0], to_pcm(expected)
+        )

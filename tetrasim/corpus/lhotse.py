@@ -1,0 +1,214 @@
+"""Lhotse's recordings, supervisions and cuts, read and written without Lhotse."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from tetrasim.audio.finding import Locator
+from tetrasim.core.errors import CorpusError, TetrasimError, naming
+from tetrasim.core.text import open_text, read_json_lines, read_text
+from tetrasim.corpus.listing import Destination, Listing, Output, Recording, Utterance, seconds
+
+Row = dict[str, Any]
+_KINDS = ("recordings", "supervisions", "cuts")
+_MAX_ARRAY_BYTES = 1 << 30
+_SAVE_FIRST = "write its audio to files first, as with CutSet.save_audios"
+
+
+def _rows(path: Path) -> Iterator[Row]:
+    """The objects of a JSONL file, or of one JSON array."""
+    with open_text(path) as file:
+        is_array = file.read(256).lstrip().startswith("[")
+    if not is_array:
+        return (row for _, row in read_json_lines(path))
+    try:
+        return iter(msgspec.json.decode(read_text(path, _MAX_ARRAY_BYTES), type=list[Row]))
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise CorpusError(f"{path}: not a list of JSON objects: {error}") from None
+
+
+def _kind(path: Path) -> str | None:
+    if not path.is_file() or not path.name.removesuffix(".gz").endswith((".json", ".jsonl")):
+        return None
+    try:
+        first = next(_rows(path), {})
+    except TetrasimError:
+        return None
+    if "audio_filepath" in first or "id" not in first:
+        return None
+    if "supervisions" in first or str(first.get("type")).endswith("Cut"):
+        return "cuts"
+    return (
+        "recordings" if "sources" in first else "supervisions" if "recording_id" in first else None
+    )
+
+
+def _manifests(path: Path) -> dict[str, list[Path]]:
+    """A folder's manifests by kind, or a file and the one that is named as its partner."""
+    if path.is_dir():
+        paths = [p for p in sorted(path.glob("*.json*")) if any(kind in p.name for kind in _KINDS)]
+    else:
+        partners = (path.name.replace(a, b) for a, b in (_KINDS[:2], _KINDS[1::-1]))
+        paths = list(dict.fromkeys([path, *map(path.with_name, partners)]))
+    kinds = [_kind(p) for p in paths]
+    return {kind: [p for p, k in zip(paths, kinds, strict=True) if k == kind] for kind in _KINDS}
+
+
+@contextmanager
+def _reading(path: Path, row: Row) -> Iterator[None]:
+    with naming(f"{path}, {row.get('id')}"):
+        try:
+            yield
+        except TetrasimError:
+            raise
+        except (KeyError, TypeError, AttributeError, ValueError) as error:
+            raise CorpusError(f"a field is missing or not as Lhotse writes it: {error}") from None
+
+
+def _as_list(channel: Any) -> list[int]:
+    return channel if isinstance(channel, list) else [channel]
+
+
+class Lhotse(Listing):
+    """Each channel of a recording goes through the channel on its own, and keeps its number."""
+
+    @classmethod
+    def recognises(cls, path: Path) -> bool:
+        return any(_manifests(path).values()) if path.is_dir() else _kind(path) is not None
+
+    def __init__(self, path: Path, allow_shell: bool = False) -> None:
+        super().__init__(path, allow_shell)
+        self._files = _manifests(path)
+        self._locate = Locator([Path(), self.folder, *self.folder.resolve().parents[:3]])
+
+    def _each(self, kind: str) -> Iterator[tuple[Path, Row]]:
+        return ((path, row) for path in self._files[kind] for row in _rows(path))
+
+    def _channels(self, recording: Row) -> dict[int, Recording]:
+        if any(transform["name"] != "Resample" for transform in recording.get("transforms") or ()):
+            raise CorpusError(f"has transforms, which only Lhotse can apply; {_SAVE_FIRST}")
+        found, several = {}, sum(len(source["channels"]) for source in recording["sources"]) > 1
+        for source in recording["sources"]:
+            for column, channel in enumerate(source["channels"]):
+                key = f"{recording['id']}#{channel}" if several else str(recording["id"])
+                if source["type"] == "command":
+                    one = self.from_command(key, source["source"].strip(" |"), self._locate)
+                elif source["type"] == "file":
+                    one = Recording(key, f"audio/{key}", self._locate(source["source"]))
+                else:
+                    raise CorpusError(f"has a source of the type {source['type']}; {_SAVE_FIRST}")
+                found[channel] = (
+                    one._replace(audio_channel=column) if source["channels"][1:] else one
+                )
+        return found
+
+    def _spans(
+        self, row: Row, channels: dict[int, Recording], said: list[Row]
+    ) -> Iterator[Utterance]:
+        """A cut or a supervision, on each of its channels."""
+        start, duration = seconds(row["start"], "start"), seconds(row["duration"], "duration")
+        text = " ".join(s["text"] for s in said if s.get("text"))
+        extra = {k: v for s in said[:1] for k, v in s.items() if k in ("language", "gender")}
+        speaker, wanted = said[0].get("speaker") if said else None, _as_list(row.get("channel", 0))
+        for channel in wanted:
+            if channel not in channels:
+                raise CorpusError(f"its recording has no channel {channel}")
+            name = f"{row['id']}#{channel}" if wanted[1:] else str(row["id"])
+            yield Utterance(name, channels[channel], text, speaker, start, duration, extra)
+
+    def utterances(self) -> Iterator[Utterance]:
+        known: dict[str, dict[int, Recording]] = {}
+        for path, row in self._each("recordings"):
+            with _reading(path, row):
+                if row["id"] in known:
+                    raise CorpusError("this id is there twice")
+                known[row["id"]] = self._channels(row)
+        supervised = bool(known and self._files["supervisions"])
+        for path, row in (
+            self._each("supervisions") if supervised or not self._files["cuts"] else ()
+        ):
+            with _reading(path, row):
+                if row["recording_id"] not in known:
+                    raise CorpusError(f"no recordings file beside it has {row['recording_id']}")
+                yield from self._spans(row, known[row["recording_id"]], [row])
+
+        # Channels on which nothing is said are still needed, but get no line in the manifest.
+        for path, row in self._each("cuts"):
+            with _reading(path, row):
+                if "recording" not in row:
+                    raise CorpusError(f"is mixed, padded or has only features; {_SAVE_FIRST}")
+                channels = self._channels(row["recording"])
+                if not (supervised and row["recording"]["id"] in known):
+                    yield from self._spans(row, channels, row.get("supervisions", []))
+                if len(channels) > 1:
+                    yield from (Utterance(None, one) for one in channels.values())
+        unlisted = supervised or self._files["cuts"]
+        for channels in known.values():
+            yield from (Utterance(None if unlisted else one.key, one) for one in channels.values())
+
+    def write(self, destination: Destination) -> None:
+        durations: dict[str, float] = {}  # of the new recordings
+
+        def recordings(row: Row) -> Iterator[tuple[str, Row]]:
+            made = {c: destination.outputs(one) for c, one in self._channels(row).items()}
+            for copy, outputs in enumerate(zip(*made.values(), strict=False)):
+                suffix = destination.suffix(copy)
+                yield (
+                    suffix,
+                    _new_recording(row["id"] + suffix, list(made), outputs, destination.root),
+                )
+
+        def rewritten(kind: str, row: Row) -> Iterator[Row]:
+            if kind == "supervisions":
+                for suffix in map(destination.suffix, range(destination.copies)):
+                    if row["start"] < (end := durations.get(row["recording_id"] + suffix, 0)):
+                        yield _renamed(row, suffix, end)
+                return
+            for suffix, recording in recordings(row if kind == "recordings" else row["recording"]):
+                end = durations[recording["id"]] = recording["duration"]
+                if kind == "recordings":
+                    yield recording
+                elif row["start"] < end:
+                    said = [_renamed(s, suffix, math.inf) for s in row.get("supervisions", [])]
+                    cut = _renamed(row, suffix, end) | {
+                        "recording": recording,
+                        "supervisions": said,
+                    }
+                    yield {key: value for key, value in cut.items() if key != "features"}
+
+        for kind in ("recordings", "cuts", "supervisions"):
+            for path in self._files[kind]:
+                lines = (
+                    msgspec.json.encode(new) for row in _rows(path) for new in rewritten(kind, row)
+                )
+                if ".jsonl" not in path.name:
+                    destination.write_lines(path.name, [b"[", b",\n".join(lines), b"]"])
+                else:  # manifest.jsonl is ours
+                    destination.write_lines(
+                        f"{kind}.jsonl" if path.name == "manifest.jsonl" else path.name, lines
+                    )
+
+
+def _new_recording(name: str, channels: list[int], outputs: tuple[Output, ...], root: Path) -> Row:
+    longest = max(outputs, key=lambda output: output.samples)
+    return {
+        "id": name,
+        "sources": [
+            {"type": "file", "channels": [channel], "source": str(root / output.path)}
+            for channel, output in zip(channels, outputs, strict=True)
+        ],
+        "sampling_rate": longest.rate,
+        "num_samples": longest.samples,
+        "duration": longest.duration,
+        "channel_ids": channels,
+    }
+
+
+def _renamed(row: Row, suffix: str, end: float) -> Row:
+    """A cut or supervision of one copy, which goes no further than `end`."""
+    ids = {key: f"{row[key]}{suffix}" for key in ("id", "recording_id") if key in row}
+    return row | ids | {"duration": min(row["duration"], round(end - row["start"], 9))}

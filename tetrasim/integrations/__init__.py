@@ -1,0 +1,1 @@
+"""Channels inside training loops. Each module needs the library that it is named after."""

@@ -1,0 +1,50 @@
+"""A channel as a function for Hugging Face's `Dataset.map`."""
+
+import tempfile
+from collections.abc import Mapping
+from typing import Any
+
+from tetrasim.audio.reading import open_stream
+from tetrasim.audio.writing import encode_audio
+from tetrasim.core.errors import AudioError
+from tetrasim.core.files import AnyPath, read_bytes
+from tetrasim.core.seeds import Seeds, hash_samples
+from tetrasim.integrations.common import channel_name, named_channel
+
+
+class MapChannel:
+    """Replaces the audio of a column of type ``Audio(decode=False)`` by FLAC bytes.
+
+    What is random follows from `seed`, `copy` and the row's `id_column`, or else its samples.
+    """
+
+    def __init__(
+        self,
+        channel: AnyPath = "tetra",
+        *,
+        column: str = "audio",
+        id_column: str = "id",
+        rate: int | None = None,
+        seed: int = 0,
+        copy: int = 0,
+        overrides: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._channel = channel_name(channel, overrides), overrides, rate
+        self._column, self._id_column, self._seed, self._copy = column, id_column, seed, copy
+        # `map` caches by a hash of this object, which must change when the channel's files do.
+        self._fingerprint = named_channel(*self._channel).fingerprint()
+
+    def __call__(self, row: Mapping[str, Any]) -> dict[str, Any]:
+        audio, name = row[self._column], row.get(self._id_column)
+        if not isinstance(audio, Mapping) or "bytes" not in audio:
+            raise AudioError(f"cast the column {self._column} to Audio(decode=False) first")
+        with tempfile.TemporaryFile(buffering=0) as file:
+            file.write(audio["bytes"] or read_bytes(audio["path"]))
+            with open_stream(file, audio.get("path") or name) as stream:
+                seeds = Seeds(
+                    self._seed, hash_samples(stream) if name is None else str(name), self._copy
+                )
+                result = named_channel(*self._channel).stream(stream, stream.rate, seeds)
+        return {
+            self._column: {"bytes": encode_audio(result.audio, result.rate, "flac"), "path": None}
+        }

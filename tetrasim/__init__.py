@@ -19,6 +19,13 @@ _MODULES = {
     "open_codec": "codecs",
     "calibrate_pairs": "calibration.job",
     "calibrate_unpaired": "calibration.job",
+    "extract_features": "frontend",
+    "Codebook": "frontend.compensation",
+    "compensate": "frontend.compensation",
+    "DsrScheme": "dsr.scheme",
+    "load_dsr_codebooks": "dsr.quantisers",
+    "load_recogniser": "asr.recogniser",
+    "score": "asr.scoring",
     "transform_corpus": "corpus.job",
 }
 __all__ = list(_MODULES)

@@ -46,10 +46,15 @@ class Pair(NamedTuple):
 
 def read_pair(sent_path: AnyPath, received_path: AnyPath) -> Pair:
     """Read two files of any sample rates, and align them."""
-    sent = read_audio(sent_path, RATE)[0][: _MOST_SENT_SECONDS * RATE]
-    received = read_audio(received_path, RATE)[0][: _MOST_RECEIVED_SECONDS * RATE]
+    sent, received = (read_audio(path, RATE)[0] for path in (sent_path, received_path))
     with naming(f"{sent_path} and {received_path}"):
-        alignment = align(sent, received)
+        return aligned_pair(sent, received)
+
+
+def aligned_pair(sent: np.ndarray, received: np.ndarray) -> Pair:
+    """Find the one in the other."""
+    sent, received = sent[: _MOST_SENT_SECONDS * RATE], received[: _MOST_RECEIVED_SECONDS * RATE]
+    alignment = align(sent, received)
     both = alignment.covered(len(received), len(sent))
     return Pair(sent[both], alignment.apply(received, len(sent))[both], alignment, both.start)
 

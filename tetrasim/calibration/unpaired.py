@@ -32,7 +32,8 @@ _KEPT_PAUSE = 60  # frames on each side of speech
 _SPEECH_ABOVE_DB = 6
 _QUANTILES = np.array([0, 5, 15, 30, 45, 60, 75, 88, 96, 100]) / 100
 _INDEPENDENT = 60
-W = [1, 1, 1, 1.4]
+W = [1.5, 1, 1, 3, 3, 3, 2]
+STEPS = 4
 _LEAST_SPREAD_DB = 1
 _PARTS = ("microphone", "level control", "amplifier", OUTPUT_PHASE, *LINEAR)
 
@@ -91,6 +92,12 @@ class _Statistics:
         distribution = _bin_means(np.sort(np.ascontiguousarray(spectra.T)))  # of each band
         shapes = _bin_means(spectra[order].T)  # the spectrum of quiet to loud frames
         changes = [_bin_means(np.sort(loudness[lag:] - loudness[:-lag])) for lag in (1, 3, 10)]
+        # How a piece begins, and how the level moves on from quiet to loud frames, show the level
+        # control's times. How the bands move together shows distortion.
+        onsets = loudness[self._starts[:, None] + np.arange(0, 24, 3)].mean(axis=0)
+        moves = [_bin_means((np.roll(loudness, -lag) - loudness)[order]) for lag in (-8, -3, -1, 1, 3, 8)]
+        groups = spectra[order[len(order) // 2 :]].reshape(-1, 8, 4).mean(axis=2)
+        differences = (groups[:, :, None] - groups[:, None]).std(axis=0)[np.triu_indices(8, 1)]
         # One-sided: a wider spread of levels than the corpus has is left to a drawn gain.
         spread = np.full(8, min(levels.std(), self.widest_spread))
         # A radio's noise is the same in every piece; the talkers' own backgrounds are not.
@@ -102,6 +109,7 @@ class _Statistics:
             W[1] * distribution.ravel(),
             W[2] * shapes.ravel(),
             *[W[3] * c for c in changes],
+            W[4] * onsets, *[W[5] * m for m in moves], W[6] * differences,
             spread,
         ]
         return np.concatenate(parts, dtype=np.float32)
@@ -166,7 +174,7 @@ def fit_unpaired(
     fitter = Fitter(chain, Target(theirs(real_spectra), ours, _INDEPENDENT), advance)
     fitter.begin()
     fitter.values = {part: v for part, v in fitter.values.items() if part in _PARTS}
-    fitter.improve(4, enough=0.005)
+    fitter.improve(STEPS, enough=0.002)
     simulated = chain.exact(fitter.values, 3)
     gain, speech, noise, tilt = _half_widths(
         theirs.by_piece(real_spectra), ours.by_piece(fit_spectra(simulated))
@@ -176,7 +184,7 @@ def fit_unpaired(
         chain.set_noise_gain(
             np.repeat(amplitude(offsets), list(map(len, pieces))).astype(np.float32)
         )
-    fitter.improve(4, enough=0.005)
+    fitter.improve(STEPS, enough=0.002)
 
     description = f"Fitted to {len(real) / RATE:.0f} s of received audio, without the sent audio"
     result = fitted(chain, fitter.values, level_range(pieces), description)

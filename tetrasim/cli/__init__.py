@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from tetrasim.cli import codec, doctor, equipment, loss, transform
+from tetrasim.cli import codec, doctor, equipment, loss, recognition, results, transform
 from tetrasim.cli.console import fail, show_log
 from tetrasim.core.errors import TetrasimError, describe
 
@@ -26,6 +26,7 @@ for _command in (
         equipment.calibrate,
         equipment.inspect,
     ),
+    *(recognition.features, recognition.asr, recognition.dsr, results.wer, results.experiment),
 ):
     tetrasim.add_command(_command)
 

@@ -13,6 +13,7 @@ from tetrasim.core.errors import TetrasimError, describe
 _PACKAGES: dict[str, tuple[list[str], str]] = {
     "PyAV": (["av"], "pip install av"),
     "dask": (["distributed"], 'pip install "dask[distributed]" (the extra dask)'),
+    "ctc": (["torch", "transformers", "kenlm"], 'pip install ".[ctc]" in the tetrasim folder'),
 }
 
 

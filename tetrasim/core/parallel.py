@@ -1,5 +1,6 @@
 """Spreading many small tasks over worker processes."""
 
+import functools
 import itertools
 import multiprocessing
 import os
@@ -7,11 +8,14 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessPoolExecutor, wait
+from contextlib import closing
 from typing import Any, Protocol
 
 from threadpoolctl import threadpool_limits
+
+from tetrasim.core.errors import TetrasimError
 
 Work = Callable[[list[Any]], list[Any]]  # a batch of tasks in, a result for each out
 
@@ -121,3 +125,25 @@ def spread(
             yield [(task, on_death(task) if died else future.result()[0][0])]
         else:
             return
+
+
+def _each(function: Callable[[Any], Any], batch: list[tuple[int, Any]]) -> list[Any]:
+    return [function(task) for _, task in batch]
+
+
+def _give_up(_: Any) -> None:
+    raise TetrasimError("a worker died twice on the same work, perhaps for lack of memory")
+
+
+def in_order(function: Callable[[Any], Any], tasks: Sequence[Any], jobs: int) -> Iterator[tuple[Any, Any]]:
+    """Each task with its result, in the order of the tasks. One job runs in this process."""
+    if min(jobs, len(tasks)) <= 1:
+        yield from ((task, function(task)) for task in tasks)
+        return
+    waiting, following = {}, 0
+    with closing(LocalPool(functools.partial(_each, function), min(jobs, len(tasks)))) as pool:
+        for batch in spread(pool, enumerate(tasks), _give_up):
+            waiting |= {number: result for (number, _), result in batch}
+            while following in waiting:
+                yield tasks[following], waiting.pop(following)
+                following += 1

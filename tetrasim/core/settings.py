@@ -3,6 +3,7 @@
 import itertools
 import re
 import tomllib
+from collections.abc import Container
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -95,22 +96,25 @@ def whole_number_fields(kind: type) -> frozenset[str]:
     return frozenset(search("", inspect.type_info(kind)))
 
 
-def read_toml(path: Path) -> dict[str, Any]:
-    """Read a TOML file. The letter case of its keys does not matter."""
+def read_toml(path: Path, names: Container[str] = ()) -> dict[str, Any]:
+    """Read a TOML file. The letter case of its keys matters only in tables of the user's `names`."""
     try:
-        return _lower_keys(tomllib.loads(read_text(path, _MAX_TOML_BYTES)))
+        return _lower_keys(tomllib.loads(read_text(path, _MAX_TOML_BYTES)), names)
     except FormatError:
         raise
     except (ValueError, RecursionError) as error:
         raise FormatError(f"{path}: not valid TOML: {error}") from None
 
 
-def _lower_keys(tree: Any) -> Any:
+def _lower_keys(tree: Any, names: Container[str], keep: bool = False) -> Any:
     if isinstance(tree, list):
-        return [_lower_keys(value) for value in tree]
+        return [_lower_keys(value, names) for value in tree]
     if not isinstance(tree, dict):
         return tree
-    lowered = {name.lower(): _lower_keys(value) for name, value in tree.items()}
+    lowered = {
+        key if keep else key.lower(): _lower_keys(value, names, key.lower() in names)
+        for key, value in tree.items()
+    }
     if len(lowered) < len(tree):
         raise ValueError(f"a key is given twice among {', '.join(tree)}")
     return lowered

@@ -3,6 +3,7 @@
 import io
 import math
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from gzip import GzipFile
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 import msgspec
 
@@ -168,3 +170,8 @@ def stem_of(path: str) -> str:
     """A path without its suffix."""
     head, dot, suffix = path.rpartition(".")
     return head if dot and head and "/" not in suffix and os.sep not in suffix else path
+
+
+def one_word(name: str) -> str:
+    """An id for files in which a space ends it."""
+    return re.sub(r"\s", lambda space: quote(space[0]), name)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from tetrasim.core.errors import CorpusError
 from tetrasim.core.files import AnyPath
 from tetrasim.corpus.formats import open_listing
 from tetrasim.corpus.listing import Utterance
@@ -14,6 +15,17 @@ from tetrasim.corpus.listing import Utterance
 def listed_utterances(source: AnyPath) -> Iterator[Utterance]:
     """The utterances of a corpus in any format."""
     return (u for u in open_listing(source).utterances() if u.id is not None)
+
+
+def distinct_utterances(source: AnyPath) -> list[Utterance]:
+    """All of them, having checked that there are some and that no id is there twice."""
+    found: dict[str, Utterance] = {}
+    for utterance in listed_utterances(source):
+        if found.setdefault(utterance.id, utterance) is not utterance:
+            raise CorpusError(f"{source}: the id {utterance.id!r} is there twice")
+    if not found:
+        raise CorpusError(f"{source}: holds no audio")
+    return list(found.values())
 
 
 def sample_utterances(sources: Iterable[AnyPath], count: int) -> list[Utterance]:

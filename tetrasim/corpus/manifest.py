@@ -61,24 +61,36 @@ class Manifest(Listing):
             destination.write_lines(name, map(msgspec.json.encode, rows))
 
 
+def _channel(row: dict[str, Any]) -> int | None:
+    return next((row[name] for name in _CHANNEL_KEYS if type(row.get(name)) is int), None)
+
+
+def _source_name(row: dict[str, Any]) -> str:
+    channel = _channel(row)
+    return f"{row['audio_filepath']}" + ("" if channel is None else f"#{channel}")
+
+
+def row_id(row: dict[str, Any]) -> str | None:
+    """A row's own id, or else its path with any channel and offset."""
+    if row.get("id") not in (None, ""):
+        return str(row["id"])
+    if "audio_filepath" not in row:
+        return None
+    offset = row.get("offset")
+    return _source_name(row) + ("" if offset is None else f"@{seconds(offset, 'offset')}")
+
+
 def _utterance(row: dict[str, Any], locate: Locator, inside: str) -> Utterance:
     if not all(map(str.islower, row)):
         row = {key.lower() if key.lower() in _OWN_KEYS else key: row[key] for key in row}
     path = row.get("audio_filepath")
     if not isinstance(path, str) or not path or "\0" in path:
         raise CorpusError(f"needs a path under audio_filepath; its keys are {', '.join(row)}")
-    channel, key = None, path
-    for name in _CHANNEL_KEYS:
-        if type(row.get(name)) is int:
-            channel, key = row[name], f"{path}#{row[name]}"
-    own_id, offset, duration = row.get("id"), row.get("offset"), None
-    own_id = None if own_id in (None, "") else str(own_id)
-    if offset is None:
-        utterance_id = key = own_id or key
-    else:
-        offset = seconds(offset, "offset")
+    utterance_id = key = str(row_id(row))
+    channel, offset, duration = _channel(row), row.get("offset"), None
+    if offset is not None:
+        key, offset = _source_name(row), seconds(offset, "offset")
         duration = None if row.get("duration") is None else seconds(row["duration"], "duration")
-        utterance_id = own_id or f"{key}@{offset}"
     stem = stem_of(path.removeprefix(inside)) + ("" if channel is None else f"-{channel}")
     recording = Recording(key, stem, locate(path), channel)
     text = "" if row.get("text") is None else str(row["text"])

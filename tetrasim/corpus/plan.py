@@ -28,9 +28,14 @@ def safe_stem(stem: str) -> str:
     return "/".join(short) or "_"
 
 
-def _spelling(stem: str) -> int:
+def spelling(stem: str) -> int:
     """Equal for names that some file system would take for the same."""
     return hash(unicodedata.normalize("NFC", stem).casefold())
+
+
+def tagged(stem: str, key: str) -> str:
+    """A name that only this key has."""
+    return f"{stem}-{hashlib.sha256(key.encode()).hexdigest()[:12]}"
 
 
 def _repeated(hashes: np.ndarray) -> set[int]:
@@ -49,7 +54,7 @@ class Plan:
             recording = utterance.recording
             if any(path.startswith(inside) for path in recording.files):
                 raise CorpusError(f"{recording.path}: an input may not lie in the destination")
-            stem = _spelling(safe_stem(recording.stem))
+            stem = spelling(safe_stem(recording.stem))
             name = hash(utterance.id) if utterance.id is not None else -len(hashes)
             hashes.extend((name, hash(recording), hash(recording.key), stem))
         if not hashes:
@@ -78,6 +83,6 @@ class Plan:
     def stem(self, recording: Recording) -> str:
         """The output's path without a suffix. Recordings that want the same all gain a tag."""
         stem = safe_stem(recording.stem)
-        if self._contested and _spelling(stem) in self._contested:
-            return f"{stem}-{hashlib.sha256(recording.key.encode()).hexdigest()[:12]}"
+        if self._contested and spelling(stem) in self._contested:
+            return tagged(stem, recording.key)
         return stem

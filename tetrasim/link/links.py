@@ -1,5 +1,6 @@
 """The links that a channel file can put between an encoder and its decoder."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Protocol
 
@@ -77,6 +78,29 @@ class Pattern(Settings, frozen=True, kw_only=True):
         start = rng.integers(len(source)) if self.start is None else self.start % len(source)
         head = source[start : start + count]
         return np.concatenate([head, np.resize(source[: count - len(head)], count - len(head))])
+
+
+def parse_pattern(text: str, folder: Path) -> Pattern | None:
+    """``none``, a preset, ``RATE,BURST``, a trace's path, or ``MODEL:`` before any of those three.
+
+    A model before a trace is fitted to it.
+    """
+    from tetrasim.link import loss_fitting, loss_models, traces
+
+    model, _, rest = text.partition(":")
+    if model.lower() not in loss_models.MODELS:
+        model, rest = "", text
+    if text.lower() == "none":
+        return None
+    if numbers := re.fullmatch(r"(\d*\.?\d+)(?:, ?(\d*\.?\d+))?", rest):
+        return Pattern(model=model or None, rate=float(numbers[1]), burst=numbers[2] and float(numbers[2]))
+    if not (folder / rest).is_file() and not re.search(r"/|\.[a-z]\w+$", rest):
+        return Pattern(model=model or None, preset=rest)
+    if not model:
+        return Pattern(trace=folder / rest)
+    fits = loss_fitting.fit_trace(traces.read_trace(folder / rest)).fits
+    fitted = next(fit.model for fit in fits if fit.model.name == model.lower())
+    return Pattern(model=fitted.name, probabilities=fitted.probabilities)
 
 
 class PacketLoss(Pattern, frozen=True, kw_only=True, tag="loss"):

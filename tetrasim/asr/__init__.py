@@ -1,0 +1,1 @@
+"""Recognisers, language models and scoring."""

@@ -1,0 +1,107 @@
+"""From a corpus to features, models and hypotheses."""
+
+import collections
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tetrasim.asr.recogniser import Recogniser
+from tetrasim.audio.resampling import resample
+from tetrasim.core.errors import ChannelError
+from tetrasim.core.seeds import Seeds
+from tetrasim.corpus.listing import Utterance
+from tetrasim.dsr.scheme import DsrScheme
+from tetrasim.frontend import extract_features, frontend_rate
+from tetrasim.frontend.cepstra import observations
+from tetrasim.frontend.compensation import Codebook, compensate
+from tetrasim.link.links import Pattern
+
+Speech = Iterable[tuple[Utterance, np.ndarray, int]]
+_MOST_FRAMES_TOGETHER = 60_000  # of one speaker; ten minutes fix a transform
+
+
+class Features(NamedTuple):
+    """An utterance's features and, after packet loss, how far they can be trusted."""
+
+    utterance: Utterance
+    values: np.ndarray
+    reliabilities: np.ndarray | None = None
+    uncertainties: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class FeatureSource:
+    """A front end at a sample rate, perhaps followed by packets and their loss."""
+
+    frontend: str = "htk"
+    rate: int | None = None  # by default each utterance's own
+    scheme: DsrScheme | None = None
+    losses: Pattern | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.scheme and self.frontend == "htk":
+            raise ChannelError("DSR sends the features of es201108 or afe, not those of htk")
+
+    def __call__(self, utterance: Utterance, x: np.ndarray, rate: int) -> Features:
+        wanted = frontend_rate(self.frontend, self.rate or rate)
+        values = extract_features(resample(x, rate, wanted), wanted, self.frontend)
+        return self.sent(Features(utterance, values))
+
+    def sent(self, features: Features) -> Features:
+        """What arrives of a front end's output."""
+        if not self.scheme:
+            return features
+        lose: Callable[[int], np.ndarray] = functools.partial(np.zeros, dtype=bool)
+        if self.losses:
+            rng = Seeds(self.seed, features.utterance.id).generator("packets")
+            lose = functools.partial(self.losses.hits, rng=rng)
+        return Features(features.utterance, *self.scheme.transmit(features.values, lose))
+
+
+def by_speaker(utterances: Iterable[Utterance]) -> list[Utterance]:
+    """In an order that brings each speaker's together."""
+    groups = collections.defaultdict[str, list[Utterance]](list)
+    for utterance in utterances:
+        groups[str(utterance.speaker)].append(utterance)
+    return [utterance for group in groups.values() for utterance in group]
+
+
+def speaker_groups(features: Iterable[Features]) -> Iterator[list[Features]]:
+    """Neighbouring utterances of one speaker. One whose speaker is not known is on its own."""
+    group: list[Features] = []
+    frames = 0
+    for item in features:
+        speaker = item.utterance.speaker
+        if group and (speaker in (None, "") or speaker != group[0].utterance.speaker or frames > _MOST_FRAMES_TOGETHER):
+            yield group
+            group, frames = [], 0
+        group.append(item)
+        frames += len(item.values)
+    if group:
+        yield group
+
+
+def compensated(features: Iterable[Features], codebook: Codebook, method: str) -> Iterator[Features]:
+    """The recogniser's 39 values, compensated for each speaker."""
+    for group in speaker_groups(features):
+        values = compensate([observations(item.values) for item in group], codebook, method)
+        yield from (item._replace(values=x) for item, x in zip(group, values, strict=True))
+
+
+def recognise(model: Recogniser, features: Iterable[Features], compensation: str) -> Iterator[tuple[str, str]]:
+    """Each utterance's id and words."""
+    for utterance, *arrays in compensated(features, model.codebook, compensation):
+        yield utterance.id, model.decode(*arrays)
+
+
+def training_set(speech: Speech, frontend: str, rate: int | None = None) -> tuple[Sequence[tuple[np.ndarray, str]], str, int]:
+    """The first arguments of `train_recogniser`. The rate is by default the first utterance's."""
+    pairs = []
+    for utterance, x, own_rate in speech:
+        rate = frontend_rate(frontend, rate or own_rate)
+        pairs.append((observations(FeatureSource(frontend, rate)(utterance, x, own_rate).values), utterance.text))
+    return pairs, frontend, rate or 0

@@ -1,0 +1,105 @@
+"""A GMM-HMM recogniser for small and medium vocabularies."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tetrasim.asr.acoustic import Mixtures
+from tetrasim.asr.language_model import END, START, UNKNOWN, NgramModel, parse_arpa, to_arpa
+from tetrasim.asr.lexicon import Lexicon, spelled
+from tetrasim.asr.search import Grammar, Network, best_words, network, ngram_grammar
+from tetrasim.core.archives import open_archive, save_archive
+from tetrasim.core.errors import FormatError
+from tetrasim.core.files import AnyPath
+from tetrasim.frontend.compensation import Codebook
+
+FORMAT_VERSION = 1
+SILENCE = " "  # no phone or word can have this name
+
+
+def phones_in_context(phones: Sequence[str]) -> list[str]:
+    """Names for each phone with its neighbours inside the word."""
+    edged = ["", *phones, ""]
+    return [" ".join(edged[i : i + 3]) for i in range(len(phones))]
+
+
+@dataclass
+class Topology:
+    """Which states say a word. A unit is a phone, a phone in context, or a whole word."""
+
+    units: dict[str, list[int]]
+    lexicon: Lexicon | None
+    whole_words: bool
+
+    def pronunciations(self, word: str) -> list[tuple[str, ...]]:
+        if self.whole_words:
+            return [(word.lower(),)]
+        return [spelled(word.lower())] if self.lexicon is None else self.lexicon.get(word.lower(), [])
+
+    def chains(self, word: str) -> list[list[int]]:
+        """The states of each pronunciation whose units were trained."""
+        known = (p for p in self.pronunciations(word) if all(phone in self.units for phone in p))
+        return [
+            [s for phone, name in zip(p, phones_in_context(p), strict=True) for s in self.units.get(name, self.units[phone])]
+            for p in known
+        ]
+
+    def network(self, words: Sequence[str], stay: np.ndarray) -> Network:
+        chains = [(number, chain) for number, word in enumerate(words) for chain in self.chains(word)]
+        return network(chains, self.units[SILENCE], stay)
+
+
+@dataclass
+class Recogniser:
+    """A trained model. `train_recogniser` makes one; `dataclasses.replace` gives it other settings."""
+
+    frontend: str
+    rate: int
+    topology: Topology
+    mixtures: Mixtures
+    stay: np.ndarray  # each state's probability of staying for another frame
+    codebook: Codebook  # for compensation
+    language_model: NgramModel = field(repr=False)
+    lm_weight: float = 11.0
+    word_penalty: float = 0.0
+
+    @functools.cached_property
+    def _search(self) -> tuple[list[str], Network, Grammar]:
+        listed = (ngram[0] for ngram in self.language_model if len(ngram) == 1)
+        words = [w for w in listed if w not in (START, END, UNKNOWN) and self.topology.chains(w)]
+        if not words:
+            raise FormatError("the language model has no word that the recogniser can say")
+        grammar = ngram_grammar(self.language_model, words, self.lm_weight, self.word_penalty)
+        return words, self.topology.network(words, self.stay), grammar
+
+    def decode(self, x: np.ndarray, reliabilities: np.ndarray | None = None, uncertainties: np.ndarray | None = None) -> str:
+        """The words in observations (frames, 39). `Mixtures.scores` explains the other arrays."""
+        words, net, grammar = self._search
+        scores = self.mixtures.scores(x, slice(None), reliabilities, uncertainties)
+        return " ".join(words[number] for number in best_words(scores, net, grammar))
+
+    def save(self, path: AnyPath) -> None:
+        """Write the model as one file."""
+        facts = {name: getattr(self, name) for name in ("frontend", "rate", "lm_weight", "word_penalty")}
+        facts |= {"topology": vars(self.topology), "language_model": to_arpa(self.language_model)}
+        arrays = {name: getattr(self.mixtures, name) for name in ("weights", "means", "variances")}
+        arrays |= {f"codebook_{name}": array for name, array in self.codebook._asdict().items()}
+        save_archive(path, "recogniser", FORMAT_VERSION, facts, arrays | {"stay": self.stay})
+
+
+def load_recogniser(path: AnyPath) -> Recogniser:
+    """Read a model that `Recogniser.save` wrote."""
+    with open_archive(path, "recogniser", FORMAT_VERSION) as (facts, arrays):
+        topology = Topology(**facts["topology"])
+        mixtures = Mixtures(arrays["weights"], arrays["means"], arrays["variances"])
+        states = {state for own in topology.units.values() for state in own}
+        if not states <= set(range(mixtures.weights.shape[1])) or not all(topology.units.values()):
+            raise ValueError("states out of range")  # the search does not check
+        return Recogniser(
+            *(facts["frontend"], facts["rate"], topology, mixtures, arrays["stay"]),
+            Codebook(*(arrays[f"codebook_{name}"] for name in Codebook._fields)),
+            parse_arpa(enumerate(facts["language_model"].split("\n"), 1)),
+            *(facts["lm_weight"], facts["word_penalty"]),
+        )

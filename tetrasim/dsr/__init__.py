@@ -1,0 +1,1 @@
+"""Distributed speech recognition: features sent over a network that loses packets."""

@@ -1,0 +1,153 @@
+"""Vector quantisers for ETSI's 14 features (c1 to c12, c0, log energy), and their statistics.
+
+The codebooks are our own. The packets have the standard's layout, but ETSI's codebooks cannot
+decode them.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from tetrasim.core.archives import open_archive, save_archive
+from tetrasim.core.errors import AudioError
+from tetrasim.core.files import AnyPath, cached_until_changed
+
+FORMAT_VERSION = 1
+FEATURES = 14
+LONGEST_LAG = 30  # frames; beyond it, a frame says nothing about another
+AR_ORDER = 3
+_CEPSTRA = tuple(range(12))
+_ALL = tuple(range(FEATURES))
+# Each quantiser's parts: the features that a part covers, and its bits.
+SPLITS: dict[str, tuple[tuple[tuple[int, ...], int], ...]] = {
+    "split": (*(((k, k + 1), 6) for k in range(0, 12, 2)), ((12, 13), 8)),
+    "replica4": ((_ALL, 4),),
+    "replica8": ((_ALL, 8),),
+    # Five coarse descriptions that group the features differently, so that their errors differ.
+    "spread0": (((0, 1, 2, 12, 13), 10), (_CEPSTRA[3:], 11)),
+    "spread1": (((0, 2, 4, 6, 8, 12, 13), 11), ((1, 3, 5, 7, 9, 10, 11), 10)),
+    "spread2": (((1, 3, 6, 9, 12, 13), 10), ((0, 2, 4, 5, 7, 8, 10, 11), 10)),
+    "spread3": (((2, 3, 7, 10, 12, 13), 10), ((0, 1, 4, 5, 6, 8, 9, 11), 11)),
+    "spread4": (((0, 4, 5, 11, 12, 13), 10), ((1, 2, 3, 6, 7, 8, 9, 10), 11)),
+}
+_BUILTIN = Path(__file__).with_name("builtin.npz")
+_MOST_FRAMES, _LEAST_FRAMES = 150_000, 6000
+_SILENCE = -20.0  # a log energy below this is the floor of digital silence
+
+
+class Quantiser(NamedTuple):
+    """Codebooks, and what training showed about a quantised frame, for each feature."""
+
+    name: str
+    scales: np.ndarray  # of the features, in the distance
+    codebooks: list[np.ndarray]
+    correlations: np.ndarray  # with the true frame `lag` earlier, in row LONGEST_LAG + lag
+    gains: np.ndarray  # the quantised value as a noisy measurement: gain * true value + noise,
+    noises: np.ndarray  # both about the mean
+
+    @property
+    def bits(self) -> list[int]:
+        return [bits for _, bits in SPLITS[self.name]]
+
+    def encode(self, x: np.ndarray) -> np.ndarray:
+        """The nearest entries' indices, of shape (frames, parts)."""
+        indices = np.empty((len(x), len(self.codebooks)), np.int64)
+        for part, ((features, _), codebook) in enumerate(zip(SPLITS[self.name], self.codebooks, strict=True)):
+            scales, centre = self.scales[list(features)], codebook.mean(axis=0)
+            entries = (codebook - centre) / scales
+            table = np.vstack([entries.T, -0.5 * (entries * entries).sum(axis=1)]).astype(np.float32)
+            points = np.column_stack([(x[:, features] - centre) / scales, np.ones(len(x))]).astype(np.float32)
+            for first in range(0, len(x), 128):
+                indices[first : first + 128, part] = (points[first : first + 128] @ table).argmax(axis=1)
+        return indices
+
+    def decode(self, indices: np.ndarray) -> np.ndarray:
+        x = np.empty((len(indices), FEATURES), np.float32)
+        for (features, _), codebook, column in zip(SPLITS[self.name], self.codebooks, indices.T, strict=True):
+            x[:, features] = codebook[column]
+        return x
+
+
+class DsrCodebooks(NamedTuple):
+    """All that the two ends must share."""
+
+    quantisers: dict[str, Quantiser]
+    mean: np.ndarray
+    variance: np.ndarray
+    predictors: np.ndarray  # (features, AR_ORDER): of a frame from those before, about the mean
+    surprises: np.ndarray  # the variance that they leave
+
+    def save(self, path: AnyPath) -> None:
+        arrays = {name: array for name, array in self._asdict().items() if name != "quantisers"}
+        for name, quantiser in self.quantisers.items():
+            arrays |= {f"{name}_{field}": getattr(quantiser, field) for field in _STATISTICS}
+            arrays |= {f"{name}_{part}": book for part, book in enumerate(quantiser.codebooks)}
+        save_archive(path, "DSR codebooks", FORMAT_VERSION, {}, arrays)
+
+
+_STATISTICS = ("scales", "correlations", "gains", "noises")
+
+
+@cached_until_changed
+def _read(path: Path) -> DsrCodebooks:
+    with open_archive(path, "DSR codebooks", FORMAT_VERSION) as (_, arrays):
+        quantisers = {}
+        for name, parts in SPLITS.items():
+            books = [arrays[f"{name}_{i}"].reshape(1 << bits, len(f)) for i, (f, bits) in enumerate(parts)]
+            quantisers[name] = Quantiser(name, codebooks=books, **{f: arrays[f"{name}_{f}"] for f in _STATISTICS})
+        return DsrCodebooks(quantisers, *(arrays[name] for name in DsrCodebooks._fields[1:]))
+
+
+def load_dsr_codebooks(path: AnyPath | None = None) -> DsrCodebooks:
+    """Codebooks from a file, or the shipped ones, which are for ES 201 108 at 8 kHz."""
+    return _read(_BUILTIN if path is None else Path(path))
+
+
+def train_dsr_codebooks(utterances: Sequence[np.ndarray]) -> DsrCodebooks:
+    """Train by k-means on features (frames, 14), of which the first 25 minutes are used."""
+    from scipy.linalg import solve_toeplitz
+    from sklearn.cluster import KMeans
+    from threadpoolctl import threadpool_limits
+
+    heard = [x[x[:, -1] > _SILENCE] for x in utterances]
+    owners = np.repeat(np.arange(len(heard)), list(map(len, heard)))[:_MOST_FRAMES]
+    if len(owners) < _LEAST_FRAMES:
+        raise AudioError(f"training needs {_LEAST_FRAMES // 100} s of speech, not {len(owners) / 100:.0f} s")
+    frames = np.concatenate(heard)[:_MOST_FRAMES]
+    mean, variance = frames.mean(axis=0, dtype=float), frames.var(axis=0, dtype=float) + 1e-9
+    # c1 to c12 keep their proportions; c0 and the energy would outweigh them.
+    scales = np.sqrt(np.append(np.full(12, variance[:12].mean()), variance[12:]))
+
+    def covariances(a: np.ndarray, b: np.ndarray, lags: Sequence[int]) -> np.ndarray:
+        """Of a(t) and b(t + lag), within utterances."""
+        a, b, rows = a - mean, b - mean, []
+        for lag in lags:
+            early, late = slice(max(0, -lag), len(a) - max(0, lag)), slice(max(0, lag), len(a) + min(0, lag))
+            within = (owners[early] == owners[late]).astype(float)
+            rows.append(within @ (a[early] * b[late]) / max(within.sum(), 1))
+        return np.array(rows)
+
+    quantisers, none = {}, np.zeros(0)
+    with threadpool_limits(1):  # for the same result each time
+        for seed, (name, parts) in enumerate(SPLITS.items()):
+            own, books = np.sqrt(variance) ** 0.5 * scales**0.5 if name.startswith("spread") else scales, []
+            for features, bits in parts:
+                points = (frames[:, features] / own[list(features)]).astype(np.float32)
+                points = points[:: 1 + len(points) // (60 << bits)]
+                means = KMeans(1 << bits, init="random", n_init=1, max_iter=25, random_state=seed).fit(points)
+                books.append((means.cluster_centers_ * own[list(features)]).astype(np.float16).astype(np.float32))
+            draft = Quantiser(name, own, books, none, none, none)
+            coded = draft.decode(draft.encode(frames))
+            if name == "split":
+                sent = coded  # the reliabilities are relative to what arrives without loss
+            lagged = covariances(sent, coded, range(-LONGEST_LAG, LONGEST_LAG + 1))
+            gains = (covariances(frames, coded, [0])[0] / variance).clip(0.01)
+            noises = (coded - mean - gains * (frames - mean)).var(axis=0) + 1e-6
+            correlations = (lagged / covariances(sent, sent, [0])).clip(0, 1)
+            quantisers[name] = draft._replace(correlations=correlations, gains=gains, noises=noises)
+
+    r = covariances(frames, frames, range(AR_ORDER + 1)).T
+    predictors = np.array([solve_toeplitz(row[:-1] + np.eye(AR_ORDER)[0] * 1e-6, row[1:]) for row in r])
+    return DsrCodebooks(quantisers, mean, variance, predictors, (r[:, 0] - (predictors * r[:, 1:]).sum(axis=1)).clip(1e-6))

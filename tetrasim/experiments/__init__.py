@@ -1,0 +1,1 @@
+"""Recipes: what to train on, what to test on, and running them."""

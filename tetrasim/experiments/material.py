@@ -1,0 +1,173 @@
+"""The speech of a recipe, and its channels: given ones, and those fitted to a stand-in radio."""
+
+import functools
+import hashlib
+import itertools
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from tetrasim.asr.pipeline import by_speaker
+from tetrasim.audio.levels import amplitude
+from tetrasim.audio.resampling import resample
+from tetrasim.audio.spectra import RATE
+from tetrasim.channel import PRESETS, Channel, load_channel
+from tetrasim.core.errors import ChannelError
+from tetrasim.core.files import digest_files, stamp
+from tetrasim.core.seeds import Seeds
+from tetrasim.corpus.listing import Utterance
+from tetrasim.corpus.loading import distinct_utterances, load_utterances
+from tetrasim.experiments.recipe import CLEAN, Radio, Recipe
+
+Spoken = tuple[Utterance, np.ndarray, int]
+# Ways of measuring a radio, as in ``paired:handheld``. The last three keep one stage of the paper's.
+FITS = ("paired", "unpaired", "paper", "noise", "eq", "harmonics")
+_PAIRED_SECONDS = 60
+_STRING_WORDS = 3, 7
+_PAUSE_SECONDS, _EDGE_SECONDS, _PAUSE_DB = 0.12, 0.2, -66
+
+
+def _strings(speech: list[Spoken]) -> Iterator[Spoken]:
+    """Join each speaker's single words in random order, with short pauses of faint noise."""
+    yield from (spoken for spoken in speech if len(spoken[0].text.split()) != 1)
+    singles = (spoken for spoken in speech if len(spoken[0].text.split()) == 1)
+    for (speaker, rate), group in itertools.groupby(singles, lambda s: (s[0].speaker, s[2])):
+        words, rng = list(group), Seeds(0, str(speaker)).generator("strings")
+        order = rng.permutation(len(words)).tolist()
+        while order:
+            chosen = [words[order.pop()] for _ in range(min(rng.integers(*_STRING_WORDS, endpoint=True), len(order)))]
+            pauses = [_EDGE_SECONDS, *rng.uniform(0, _PAUSE_SECONDS, len(chosen) - 1)]
+            x = np.concatenate([np.pad(w[1], (round(p * rate), 0)) for w, p in zip(chosen, pauses, strict=True)])
+            x = np.pad(x, (0, round(_EDGE_SECONDS * rate)))
+            x += rng.standard_normal(len(x), np.float32) * amplitude(_PAUSE_DB)
+            yield chosen[0][0]._replace(text=" ".join(w[0].text for w in chosen)), x, rate
+
+
+def key_of(*parts: object) -> str:
+    """A name in the cache for what depends on just these."""
+    return hashlib.sha256(json.dumps(parts, default=repr).encode()).hexdigest()[:24]
+
+
+@functools.cache
+def code_key() -> str:
+    """Changes with the code that results depend on."""
+    package = Path(__file__).parents[1]
+    layers = ("audio", "frontend", "calibration", "dsr", "asr", "experiments", "link")
+    return digest_files(sorted(path for layer in layers for path in (package / layer).glob("*.py")))
+
+
+@dataclass(eq=False)
+class Material:
+    """`folder` is the recipe's, `data` the corpora's, and fitted channels are kept in `cache`."""
+
+    recipe: Recipe
+    folder: Path
+    data: Path
+    cache: Path
+
+    def __post_init__(self) -> None:
+        self._speech: dict[str, list[Spoken]] = {}
+        self._channels: dict[str, list[Channel]] = {}
+        self._keys: dict[str, str] = {}
+
+    def _utterances(self, part: str) -> list[Utterance]:
+        data = self.recipe.data
+        sources = {"train": data.train, "test": data.test}.get(part) or [data.recorded[part]]
+        utterances = by_speaker(u for source in sources for u in distinct_utterances(self.data / source))
+        if len({u.id for u in utterances}) < len(utterances):
+            raise ChannelError(f"data.{part}: its corpora have ids in common")
+        return utterances[:: -(-len(utterances) // (data.most_tested or len(utterances))) if part != "train" else 1]
+
+    def speech(self, part: str) -> list[Spoken]:
+        """The ``train`` or the ``test`` set, or a recorded one, speaker by speaker."""
+        if part not in self._speech:
+            speech = list(load_utterances(self._utterances(part), self.recipe.rate))
+            self._speech[part] = list(_strings(speech)) if self.recipe.data.join_words else speech
+        return self._speech[part]
+
+    def speech_key(self, part: str) -> str:
+        if part not in self._keys:
+            described = [(u.id, u.text, u.speaker, u.offset, u.duration, *map(stamp, u.recording.files)) for u in self._utterances(part)]
+            self._keys[part] = key_of(code_key(), described, self.recipe.rate, self.recipe.data.join_words)
+        return self._keys[part]
+
+    def part_of(self, test: str) -> str:
+        """The speech that a test's name stands for."""
+        return test if test in self.recipe.data.recorded else "test"
+
+    def _radio(self, name: str) -> Radio:
+        if name not in self.recipe.channels and name.lower() not in PRESETS and not name.endswith(".toml"):
+            known = ", ".join([CLEAN, *self.recipe.channels, *PRESETS])
+            raise ChannelError(f"unknown channel {name!r}; give a file or one of {known}")
+        return self.recipe.channels.get(name) or Radio(channels=[name])
+
+    def split_fit(self, name: str) -> tuple[str, str]:
+        """How a channel is fitted and to which radio, or nothing and the name."""
+        kind, colon, radio = name.partition(":")
+        return (kind, radio) if colon and kind in FITS else ("", name)
+
+    def channel_key(self, name: str) -> str:
+        kind, radio = self.split_fit(name)
+        if not kind:
+            return key_of([channel.fingerprint() for channel in self.channels(name)], self.recipe.seed)
+        return key_of(kind, self.channel_key(radio), self._radio(radio).codec, self.speech_key("train"))
+
+    def fitted_file(self, name: str) -> Path:
+        return self.cache / f"{self.split_fit(name)[0]}-{self.channel_key(name)}.toml"
+
+    def channels(self, name: str) -> list[Channel]:
+        """What speech goes through, in order. A fitted channel must have been made by `fit`."""
+        if name == CLEAN or name in self.recipe.data.recorded:
+            return []
+        if name not in self._channels and self.split_fit(name)[0]:
+            self._channels[name] = [load_channel(self.fitted_file(name))]
+        elif name not in self._channels:
+            radio = self._radio(name)
+            *earlier, last = (c if c.lower() in PRESETS else self.folder / c for c in radio.channels)
+            self._channels[name] = [*map(load_channel, earlier), load_channel(last, overrides=radio.set)]
+        return self._channels[name]
+
+    def through(self, name: str, x: np.ndarray, rate: int, key: str) -> tuple[np.ndarray, int]:
+        for copy, channel in enumerate(self.channels(name)):
+            x, rate = channel(x, rate, seed=self.recipe.seed, key=key, copy=copy), channel.output_rate(rate)
+        return x, rate
+
+    def heard(self, name: str, part: str) -> Iterator[Spoken]:
+        """A set of speech after a channel."""
+        return ((u, *self.through(name, x, rate, u.id)) for u, x, rate in self.speech(part))
+
+    def fit(self, name: str) -> None:
+        """Measure a radio as a black box, with the probe or with training speech alone."""
+        from tetrasim.calibration.paired import aligned_pair, fit_pairs
+        from tetrasim.calibration.probe import make_probe, measure_probe, paper_channel
+        from tetrasim.calibration.unpaired import fit_unpaired
+
+        kind, radio = self.split_fit(name)
+        speech, codec = self.speech("train"), self._radio(radio).codec
+        order = np.random.default_rng(0).permutation(len(speech))
+
+        def sent(numbers: np.ndarray) -> Iterator[np.ndarray]:
+            return (resample(speech[i][1], speech[i][2], RATE) for i in numbers)
+
+        def received(x: np.ndarray) -> np.ndarray:
+            return resample(*self.through(radio, x, RATE, f"calibration {len(x)} {x.sum()}"), RATE)
+
+        if kind == "paired":
+            pairs, samples = [], 0
+            for x in (x for x in sent(order) if len(x) >= 2 * RATE):
+                if samples < _PAIRED_SECONDS * RATE:
+                    pairs.append(aligned_pair(x, received(x)))
+                    samples += len(x)
+            result = fit_pairs(pairs, codec)
+        elif kind == "unpaired":  # the talkers of the traffic are not those of the clean corpus
+            in_logs = order < len(order) // 2
+            result = fit_unpaired(map(received, sent(order[in_logs][:150])), sent(order[~in_logs]), codec)
+        else:
+            probe = make_probe().samples
+            result = paper_channel(measure_probe(probe, received(probe)), codec if kind == "paper" else "none")
+            if kind != "paper":
+                result.stages = [{"type": "resample", "rate": RATE}, *(s for s in result.stages if s["type"] == kind)]
+        result.save(self.fitted_file(name))

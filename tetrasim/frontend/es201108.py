@@ -1,0 +1,47 @@
+"""The front end of ETSI ES 201 108, for distributed speech recognition."""
+
+import functools
+
+import numpy as np
+
+from tetrasim.audio.filters import frame_view
+from tetrasim.core.jit import kernel
+from tetrasim.frontend.cepstra import STATIC, Analysis, cepstra, cosines
+
+_FRAMING = {8000: (200, 256), 11000: (256, 256), 16000: (400, 512)}  # frame and FFT length
+_BANDS, _LOWEST_HZ, _LOG_FLOOR = 23, 64, -50.0
+
+
+@kernel
+def remove_offset(x: np.ndarray, pole: float) -> None:
+    """s(n) = x(n) - x(n-1) + pole s(n-1), in place."""
+    before = s = 0.0
+    for n in range(len(x)):
+        s, before = x[n] - before + pole * s, x[n]
+        x[n] = s = s if abs(s) > 1e-100 else 0.0  # silence would decay into slow, denormal numbers
+
+
+@functools.cache
+def analysis_at(rate: int) -> Analysis:
+    """The standard's settings. Its bands end on whole bins, which have weights above zero."""
+    length, size = _FRAMING[rate]
+    hz = np.geomspace(700 + _LOWEST_HZ, 700 + rate / 2, _BANDS + 2) - 700  # evenly spaced in mel
+    edges, bins = np.floor(hz * size / rate + 0.5), np.arange(size // 2 + 1)[:, None]
+    low, centre, high = edges[:-2], edges[1:-1], edges[2:]
+    rising, falling = (bins - low + 1) / (centre - low + 1), 1 - (bins - centre) / (high - centre + 1)
+    filters = np.minimum(rising, falling).clip(0)
+    transform = cosines(_BANDS, np.roll(np.arange(STATIC), -1))
+    return Analysis(0.97, np.hamming(length), filters, False, _LOG_FLOOR, _LOG_FLOOR, transform)
+
+
+def frames_of(s: np.ndarray, rate: int) -> tuple[np.ndarray, np.ndarray]:
+    """The frames, and the sample before each."""
+    frames = frame_view(np.append(0.0, s), _FRAMING[rate][0] + 1, rate // 100)
+    return frames[:, 1:], frames[:, 0]
+
+
+def es201108(x: np.ndarray, rate: int) -> np.ndarray:
+    """c1 to c12, c0 and the log energy."""
+    s = x.astype(float)
+    remove_offset(s, 0.999)
+    return cepstra(*frames_of(s, rate), analysis_at(rate))

@@ -1,0 +1,30 @@
+"""MFCCs as HTK computes them for MFCC_E_D_A_Z: 25 ms every 10 ms, 26 bands, a lifter of 22."""
+
+import functools
+
+import numpy as np
+
+from tetrasim.audio.filters import frame_view
+from tetrasim.frontend.cepstra import STATIC, Analysis, cepstra, cosines, observations
+
+_BANDS, _LIFTER = 26, 22
+
+
+@functools.cache
+def _analysis(rate: int) -> Analysis:
+    length = rate // 40
+    mels = np.log1p(np.fft.rfftfreq(1 << (length - 1).bit_length(), 1 / rate) / 700)
+    centres = np.linspace(0, mels[-1], _BANDS + 2)  # HTK's triangles are straight in mel
+    filters = np.maximum(0, 1 - abs(mels[:, None] - centres[1:-1]) / centres[1])
+    orders = np.arange(1, STATIC)
+    lifter = 1 + _LIFTER / 2 * np.sin(np.pi * orders / _LIFTER)
+    transform = cosines(_BANDS, orders) * np.sqrt(2 / _BANDS) * lifter
+    window, filters, transform = (a.astype(np.float32) for a in (np.hamming(length), filters, transform))
+    return Analysis(0.97, window, filters, False, 0.0, 0.0, transform)
+
+
+def htk(x: np.ndarray, rate: int) -> np.ndarray:
+    """c1 to c12 and the log energy, less their means, with deltas and accelerations."""
+    analysis = _analysis(rate)
+    frames = frame_view(x, len(analysis.window), round(rate / 100))
+    return observations(cepstra(frames, frames[:, 0], analysis))

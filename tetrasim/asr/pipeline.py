@@ -20,6 +20,7 @@ from tetrasim.frontend.compensation import Codebook, compensate
 from tetrasim.link.links import Pattern
 
 Speech = Iterable[tuple[Utterance, np.ndarray, int]]
+_LEAST_RELIABILITY = 0.15
 _MOST_FRAMES_TOGETHER = 60_000  # of one speaker; ten minutes fix a transform
 
 
@@ -94,8 +95,11 @@ def compensated(features: Iterable[Features], codebook: Codebook, method: str) -
 
 def recognise(model: Recogniser, features: Iterable[Features], compensation: str) -> Iterator[tuple[str, str]]:
     """Each utterance's id and words."""
-    for utterance, *arrays in compensated(features, model.codebook, compensation):
-        yield utterance.id, model.decode(*arrays)
+    for utterance, x, reliabilities, uncertainties in compensated(features, model.codebook, compensation):
+        if reliabilities is not None and uncertainties is not None:
+            # An estimate shrinks toward the mean as it gets less sure; give it its spread back.
+            x = x / np.sqrt(np.maximum(reliabilities, _LEAST_RELIABILITY))
+        yield utterance.id, model.decode(x, reliabilities)
 
 
 def training_set(speech: Speech, frontend: str, rate: int | None = None) -> tuple[Sequence[tuple[np.ndarray, str]], str, int]:

@@ -74,10 +74,10 @@ class Recogniser:
         grammar = ngram_grammar(self.language_model, words, self.lm_weight, self.word_penalty)
         return words, self.topology.network(words, self.stay), grammar
 
-    def decode(self, x: np.ndarray, reliabilities: np.ndarray | None = None, uncertainties: np.ndarray | None = None) -> str:
-        """The words in observations (frames, 39). `Mixtures.scores` explains the other arrays."""
+    def decode(self, x: np.ndarray, reliabilities: np.ndarray | None = None) -> str:
+        """The words in observations (frames, 39), each weighted from 0 to 1 by `reliabilities`."""
         words, net, grammar = self._search
-        scores = self.mixtures.scores(x, slice(None), reliabilities, uncertainties)
+        scores = self.mixtures.scores(x, slice(None), reliabilities)
         return " ".join(words[number] for number in best_words(scores, net, grammar))
 
     def save(self, path: AnyPath) -> None:

@@ -24,6 +24,7 @@ _CONTEXT_PASSES = 3
 _LEAST_USES = 5  # of a phone in a context, for it to get states of its own
 _PRIOR_FRAMES = 10  # what the earlier model weighs against a component's own frames
 _VARIANCE_FLOOR = 0.05  # of the overall variance
+_WHOLE_WORD_PENALTY = 20.0
 _STEPS = 3  # of expectation-maximisation in a pass
 PASSES = sum(_PASSES_BY_SIZE.values()) + _CONTEXT_PASSES
 
@@ -144,4 +145,4 @@ def train_recogniser(
     final = trainer.mixtures
     means, variances = (a.reshape(-1, a.shape[-1]) for a in (final.means, final.variances))
     codebook = Codebook.from_means(means, variances, (final.weights * trainer.counts).ravel())
-    return Recogniser(frontend, rate, topology, final, trainer.stay, codebook, language_model or train_ngrams(sentences))
+    return Recogniser(frontend, rate, topology, final, trainer.stay, codebook, language_model or train_ngrams(sentences), word_penalty=_WHOLE_WORD_PENALTY * whole_words)

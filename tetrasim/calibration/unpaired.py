@@ -32,8 +32,8 @@ _KEPT_PAUSE = 60  # frames on each side of speech
 _SPEECH_ABOVE_DB = 6
 _QUANTILES = np.array([0, 5, 15, 30, 45, 60, 75, 88, 96, 100]) / 100
 _INDEPENDENT = 60
-W = [1.5, 1, 1, 3, 3, 3, 2]
-STEPS = 4
+_FLOOR_WEIGHT, _TOGETHER_WEIGHT, _DYNAMICS_WEIGHT = 1.5, 2, 3  # against the spectra
+_STEPS = 4
 _LEAST_SPREAD_DB = 1
 _PARTS = ("microphone", "level control", "amplifier", OUTPUT_PHASE, *LINEAR)
 
@@ -104,15 +104,9 @@ class _Statistics:
         quietest = order[np.argsort(self._owners[order], kind="stable")][self._quiet]
         floors = np.add.reduceat(absolute[quietest], self._quiet_starts) / self._quiet_counts
         floors = np.percentile(floors, (5, 25, 50, 75, 95), axis=0)
-        parts = [
-            W[0] * floors.ravel(),
-            W[1] * distribution.ravel(),
-            W[2] * shapes.ravel(),
-            *[W[3] * c for c in changes],
-            W[4] * onsets, *[W[5] * m for m in moves], W[6] * differences,
-            spread,
-        ]
-        return np.concatenate(parts, dtype=np.float32)
+        dynamics = _DYNAMICS_WEIGHT * np.concatenate([*changes, onsets, *moves])
+        spectral = [distribution, shapes, _FLOOR_WEIGHT * floors, _TOGETHER_WEIGHT * differences]
+        return np.concatenate([*map(np.ravel, spectral), dynamics, spread], dtype=np.float32)
 
     def by_piece(self, spectra: np.ndarray) -> np.ndarray:
         """Each piece's speech level, noise level and spectral tilt, in dB."""
@@ -174,7 +168,7 @@ def fit_unpaired(
     fitter = Fitter(chain, Target(theirs(real_spectra), ours, _INDEPENDENT), advance)
     fitter.begin()
     fitter.values = {part: v for part, v in fitter.values.items() if part in _PARTS}
-    fitter.improve(STEPS, enough=0.002)
+    fitter.improve(_STEPS, enough=0.002)
     simulated = chain.exact(fitter.values, 3)
     gain, speech, noise, tilt = _half_widths(
         theirs.by_piece(real_spectra), ours.by_piece(fit_spectra(simulated))
@@ -184,7 +178,7 @@ def fit_unpaired(
         chain.set_noise_gain(
             np.repeat(amplitude(offsets), list(map(len, pieces))).astype(np.float32)
         )
-    fitter.improve(STEPS, enough=0.002)
+    fitter.improve(_STEPS, enough=0.002)
 
     description = f"Fitted to {len(real) / RATE:.0f} s of received audio, without the sent audio"
     result = fitted(chain, fitter.values, level_range(pieces), description)

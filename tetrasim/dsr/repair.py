@@ -32,7 +32,7 @@ class Received(NamedTuple):
     reliabilities: np.ndarray
     """From 0 to 1: exponents for weighted Viterbi decoding."""
     uncertainties: np.ndarray | None = None
-    """The variances of an estimate, which a decoder can add to its own instead."""
+    """The variances of an estimate. Its reliability is the share of the variance that it explains."""
 
 
 def _best_available(count: int, arrivals: list[Arrival], mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

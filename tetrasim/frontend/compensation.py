@@ -43,7 +43,7 @@ class Codebook(NamedTuple):
         weights = np.ones(len(means)) if weights is None else weights + 1e-12
         spread = means.std(axis=0) + 1e-9
         with threadpool_limits(1):  # for the same result each time
-            count = min(entries, len(np.unique(means, axis=0)))
+            count = min(entries, len(np.unique((means / spread).round(2), axis=0)))
             labels = KMeans(count, n_init=1, max_iter=30, random_state=0).fit_predict(means / spread)
 
         def summed(values: Any) -> np.ndarray:

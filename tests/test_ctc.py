@@ -1,0 +1,33 @@
+"""These download facebook/wav2vec2-base-960h, and skip without the extra ctc."""
+
+import numpy as np
+import pytest
+
+from tests.helpers import cli, speech_at, write_rows
+from tetrasim import score, write_audio
+from tetrasim.asr.language_model import read_arpa
+
+kenlm = pytest.importorskip("kenlm")
+pytest.importorskip("transformers")
+MODEL = "ctc:facebook/wav2vec2-base-960h"
+TEXT = (
+    "and mister john dashwood had then leisure to consider how much there might be prudently in "
+    "his power to do for them he was not an ill disposed young man"
+)
+
+
+def test_a_real_model_with_and_without_our_language_model(clip, tmp_path):
+    write_audio(tmp_path / "long.wav", np.tile(speech_at(8000), 3), 8000)  # is heard in two pieces
+    said = {"clip.flac": TEXT, "long.wav": " ".join([TEXT] * 3)}
+    corpus = write_rows(tmp_path / "m.jsonl", [{"audio_filepath": n, "text": t} for n, t in said.items()])
+    cli("asr", "lm", corpus, tmp_path / "lm.arpa")
+    found = []
+    for more in ([], ["--lm", tmp_path / "lm.arpa"]):
+        cli("asr", "decode", MODEL, corpus, "-o", tmp_path / "hyp", *more)
+        heard = dict(line.split(" ", 1) for line in (tmp_path / "hyp").read_text().splitlines())
+        found.append(score(said, heard).wer)
+    assert found[1] <= found[0] < 12
+
+    ours, words = read_arpa(tmp_path / "lm.arpa"), ("<s>", "and", "mister")
+    theirs = kenlm.Model(str(tmp_path / "lm.arpa")).score("and mister", eos=False)
+    assert theirs == pytest.approx(ours[words[:2]][0] + ours[words][0], abs=1e-4)

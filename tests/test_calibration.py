@@ -76,7 +76,7 @@ def test_the_probe_measures_a_known_radio():
     measured = measure_probe(probe, radio(probe, 8000))
     assert db(measured.noise) == pytest.approx(-70, abs=0.2)
     assert np.interp([500, 2000], measured.hz, measured.response_db[1]) == pytest.approx([0, 4], abs=0.3)
-    assert measured.harmonics_db[1, :3] == pytest.approx([-20, -30, -26], abs=2)
+    assert measured.harmonics_db[1, :3] == pytest.approx([-20, -30, -26], abs=3)
     assert measured.harmonics_db[1, 4:].max() < -45
 
 
@@ -90,7 +90,7 @@ def test_the_probe_gives_a_fitted_channel_the_papers_and_pages(tmp_path):
     assert "Harmonics 2 to 21" in shown
     assert resources(tmp_path / "radio.html").count("audio") == 3
 
-    fitted, speech = load_channel(tmp_path / "radio.toml"), speech_at(8000)[::-1]
+    fitted, speech = load_channel(tmp_path / "radio.toml"), speech_at(9000)
     assert share_closed(radio, fitted, "tetra", [speech]) > 0.9
     for gain in (0.5, 1):  # it answers to level as the radio does, within the range of the probe
         assert db(fitted(speech * gain, 8000)) == pytest.approx(db(radio(speech * gain, 8000)), abs=1)

@@ -247,7 +247,7 @@ def test_an_experiment_reports_and_resumes(toy, tmp_path):
     kept = {path: path.stat().st_mtime_ns for path in (tmp_path / "out" / "cache").iterdir()}
     cli(*command)
     assert {path: path.stat().st_mtime_ns for path in (tmp_path / "out" / "cache").iterdir()} == kept
-    (tmp_path / "r.toml").write_text(RECIPE.replace("-20", "-21"))
+    (tmp_path / "r.toml").write_text(RECIPE.replace("= -20", "= -21"))
     cli(*command)
     assert len(list((tmp_path / "out" / "cache").iterdir())) == len(kept) + 3
     (tmp_path / "r.toml").write_text(RECIPE.replace('"Mine"]', '"mine"]'))

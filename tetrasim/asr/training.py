@@ -18,11 +18,11 @@ from tetrasim.frontend.compensation import Codebook
 from tetrasim.frontend.gaussians import normalise
 
 # Chosen by cross-validation over the speakers of AN4's training set.
-_PHONE_STATES, _WORD_STATES, _SILENCE_STATES = 3, 12, 3
+_PHONE_STATES, _WORD_STATES, _SILENCE_STATES = 4, 12, 3
 _PASSES_BY_SIZE = {1: 5, 2: 2, 4: 2, 8: 2}  # components in a mixture, and passes with that many
 _CONTEXT_PASSES = 3
 _LEAST_USES = 5  # of a phone in a context, for it to get states of its own
-_PRIOR_FRAMES = 10  # what the earlier model weighs against a component's own frames
+_PRIOR_FRAMES = 6  # what the earlier model weighs against a component's own frames
 _VARIANCE_FLOOR = 0.05  # of the overall variance
 _WHOLE_WORD_PENALTY = 20.0
 _STEPS = 3  # of expectation-maximisation in a pass

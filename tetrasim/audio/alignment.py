@@ -16,7 +16,8 @@ _PIECE_SECONDS = 2
 _MAX_DRIFT = 0.005
 _DRIFT_FROM_SECONDS = 6  # a shorter pair cannot show it
 _FINE_REACH = 160  # samples
-_LEAST_LIKENESS = 0.22  # unrelated speech stays below 0.15; through a hard channel it is over 0.3
+# Other words of the same talker stay below this likeness, plus this over the root of the seconds.
+_CHANCE_LIKENESS = 0.14, 0.2
 _LEAST_SECONDS = 0.5
 
 
@@ -112,7 +113,8 @@ def likeness(sent: np.ndarray, received: np.ndarray) -> float:
     """The correlation between the spectrogram details of aligned signals."""
     ours, theirs = _features(sent), _features(received)
     weight = np.sqrt((ours * ours).mean(axis=1, keepdims=True))  # pauses say nothing
-    ours, theirs = (ours * weight).ravel(), (theirs * weight).ravel()
+    # Only the harmonics count, since the same vowels recur in any speech.
+    ours, theirs = (((x - ndimage.uniform_filter1d(x, 9)) * weight).ravel() for x in (ours, theirs))
     return float(ours @ theirs / (np.linalg.norm(ours) * np.linalg.norm(theirs) + 1e-20))
 
 
@@ -126,7 +128,10 @@ def align(sent: np.ndarray, received: np.ndarray) -> Alignment:
     if scatter < 4:  # samples; a vocoder keeps no waveform
         found = Alignment(round(found.delay) + rest.delay, found.drift + rest.drift)
     both = found.covered(len(received), len(sent))
-    enough = len(sent[both]) >= max(_LEAST_SECONDS * RATE, 0.5 * min(len(sent), len(received)))
-    if not enough or likeness(sent[both], found.apply(received, len(sent))[both]) < _LEAST_LIKENESS:
+    seconds = len(sent[both]) / RATE
+    if seconds < max(_LEAST_SECONDS, 0.5 * min(len(sent), len(received)) / RATE) or (
+        likeness(sent[both], found.apply(received, len(sent))[both])
+        < _CHANCE_LIKENESS[0] + _CHANCE_LIKENESS[1] / seconds**0.5
+    ):
         raise AudioError("these do not belong together: the sent audio is not in the received one")
     return found

@@ -20,7 +20,8 @@ SWEEP_LEVELS_DB = (-36, -26, -16)  # the middle one is the level of ordinary spe
 _SWEEP_SECONDS, _SWEEP_HZ = 4, (60, 3950)
 _SILENCE_SECONDS, _GAP_SECONDS = 4, 0.4
 # The clip again as other voices: its speed, the tilt of its spectrum in dB, and its level.
-_VOICES = ((1.0, 0, -26), (1.55, 6, -34), (1.2, -5, -20), (1.4, 10, -25), (1.1, 5, -40))
+_VOICES = ((1.0, 0, -26), (1.55, 6, -34), (1.2, -5, -20), (1.4, 10, -25), (1.7, -3, -40))
+_BURSTS, _BURST_HZ = 25, (50, 120, 300, 700, 1500, 2600, 4000)
 _WINDOW = 512
 _LOBE = 3  # bins
 
@@ -37,7 +38,7 @@ def _faded(x: np.ndarray) -> np.ndarray:
 
 @functools.cache
 def make_probe() -> Probe:
-    """About a minute at 8 kHz: marks, silence, sweeps at three levels, speech at five, marks."""
+    """About a minute at 8 kHz: marks, silence, sweeps and speech at several levels, noises."""
     parts: list[np.ndarray] = []
 
     def add(x: np.ndarray) -> slice:
@@ -61,6 +62,13 @@ def make_probe() -> Probe:
         voice = resample(speech, round(2 * RATE * speed), RATE)
         voice = apply_fir(voice, design(((400, 0), (3000, tilt_db)), RATE, phase=1))
         add(_faded(voice) * amplitude(level - active_level_db(voice, RATE)))
+    rng = np.random.default_rng(0)
+    bursts = []  # like the hisses, breaths and rumble that one clean voice lacks
+    for _ in range(_BURSTS):
+        shape = tuple(zip(_BURST_HZ, rng.uniform(-25, 0, len(_BURST_HZ)).tolist(), strict=True))
+        burst = apply_fir(rng.standard_normal(RATE // 5, np.float32), design(shape, RATE))
+        bursts.append(burst * np.hanning(len(burst)) * amplitude(rng.uniform(-55, -20) - level_db(burst)))
+    add(np.concatenate(bursts))
     add(marks)
     return Probe(np.concatenate(parts).astype(np.float32), silence, sweeps)
 

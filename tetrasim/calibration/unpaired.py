@@ -159,10 +159,13 @@ def fit_unpaired(
     real_pieces = _pieces(logs, _MOST_LOG_SECONDS, "the recordings")
     pieces = _pieces(clean, _MOST_CLEAN_SECONDS, "the clean corpus")
     real, theirs, ours = np.concatenate(real_pieces), _Statistics(real_pieces), _Statistics(pieces)
-    chain, real_spectra = (
-        Chain(pieces, codec_table(codec), _pause_noise(real_pieces)),
-        fit_spectra(real),
-    )
+    as_recorded = theirs.by_piece(fit_spectra(real))
+    if _half_widths(as_recorded, ours.by_piece(fit_spectra(np.concatenate(pieces))))[0]:
+        # Recorded at different gains. The radio's noise is the steadiest mark to even them out by.
+        gains_db = (as_recorded.mean(axis=0) - as_recorded) @ [0.3, 0.7, 0]
+        real_pieces = [x * np.float32(amplitude(g)) for x, g in zip(real_pieces, gains_db, strict=True)]
+    chain = Chain(pieces, codec_table(codec), _pause_noise(real_pieces))
+    real_spectra = fit_spectra(np.concatenate(real_pieces))
     ours.widest_spread = theirs.widest_spread = ours.by_piece(fit_spectra(chain.source))[:, 0].std()
 
     fitter = Fitter(chain, Target(theirs(real_spectra), ours, _INDEPENDENT), advance)
@@ -171,7 +174,7 @@ def fit_unpaired(
     fitter.improve(_STEPS, enough=0.002)
     simulated = chain.exact(fitter.values, 3)
     gain, speech, noise, tilt = _half_widths(
-        theirs.by_piece(real_spectra), ours.by_piece(fit_spectra(simulated))
+        as_recorded, ours.by_piece(fit_spectra(simulated))
     )
     if speech or noise:  # let the rest of the fit see that spread of signal-to-noise ratios
         offsets = np.hypot(speech, noise) * (2 * (np.arange(len(pieces)) * 0.618 % 1) - 1)

@@ -33,7 +33,9 @@ FSDD_TEST_SPEAKERS = ("lucas", "theo")
 
 def checksum(root: Path, patterns: tuple[str, ...]) -> str:
     digest = hashlib.sha256()
-    for name in sorted(path.relative_to(root).as_posix() for p in patterns for path in root.glob(p)):
+    for name in sorted(
+        path.relative_to(root).as_posix() for p in patterns for path in root.glob(p)
+    ):
         digest.update(name.encode() + hashlib.sha256((root / name).read_bytes()).digest())
     return digest.hexdigest()
 
@@ -44,7 +46,10 @@ def obtain(name: str, source: str | None, scratch: Path) -> Path:
     root = Path(source := source or url)
     if "://" in source:
         print(f"Downloading {source}", file=sys.stderr)
-        with urllib.request.urlopen(source, timeout=60) as response, open(root := scratch / f"{name}.tar", "wb") as file:
+        with (
+            urllib.request.urlopen(source, timeout=60) as response,
+            open(root := scratch / f"{name}.tar", "wb") as file,
+        ):
             shutil.copyfileobj(response, file)
     if not root.is_dir():
         with tarfile.open(root) as archive:
@@ -58,7 +63,12 @@ def obtain(name: str, source: str | None, scratch: Path) -> Path:
 def entry(source: Path, folder: Path, path: str, text: str, speaker: str) -> dict:
     (folder / path).parent.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(source, folder / path)
-    return {"audio_filepath": path, "duration": soundfile.info(source).duration, "text": text, "speaker": speaker}
+    return {
+        "audio_filepath": path,
+        "duration": soundfile.info(source).duration,
+        "text": text,
+        "speaker": speaker,
+    }
 
 
 def write_manifest(path: Path, rows: list[dict]) -> None:
@@ -77,7 +87,15 @@ def lay_out_an4(root: Path, data: Path) -> None:
         for line in (root / "etc" / f"an4_{part}.transcription").read_text().splitlines():
             *words, name = (word.strip("()") for word in line.split() if not word.startswith("<"))
             speaker = audio[name].parent.name
-            rows.append(entry(audio[name], data / "an4", f"{part}/{speaker}/{name}.wav", " ".join(words), speaker))
+            rows.append(
+                entry(
+                    audio[name],
+                    data / "an4",
+                    f"{part}/{speaker}/{name}.wav",
+                    " ".join(words),
+                    speaker,
+                )
+            )
         digits = [row for row in rows if set(row["text"].split()) <= {*DIGITS, "OH"}]
         moved = [row | {"audio_filepath": f"../an4/{row['audio_filepath']}"} for row in digits]
         write_manifest(data / "digits" / f"an4-digits-{part}.jsonl", moved)
@@ -88,7 +106,9 @@ def lay_out_fsdd(root: Path, data: Path) -> None:
     rows = []
     for path in sorted(root.glob("recordings/*.wav")):
         digit, speaker, _ = path.stem.split("_")
-        rows.append(entry(path, data / "digits", f"fsdd/{speaker}/{path.name}", DIGITS[int(digit)], speaker))
+        rows.append(
+            entry(path, data / "digits", f"fsdd/{speaker}/{path.name}", DIGITS[int(digit)], speaker)
+        )
     for part in ("test", "train"):
         own = [row for row in rows if (row["speaker"] in FSDD_TEST_SPEAKERS) == (part == "test")]
         write_manifest(data / "digits" / f"fsdd-{part}.jsonl", own)
@@ -100,7 +120,10 @@ def main() -> None:
     for name in SOURCES:
         parser.add_argument(f"--{name}", help="a checkout, an archive or a URL to use instead")
     options = parser.parse_args()
-    steps = [("an4", "an4/train.jsonl", lay_out_an4), ("fsdd", "digits/fsdd-train.jsonl", lay_out_fsdd)]
+    steps = [
+        ("an4", "an4/train.jsonl", lay_out_an4),
+        ("fsdd", "digits/fsdd-train.jsonl", lay_out_fsdd),
+    ]
     for name, last_written, lay_out in steps:
         if not (options.folder / last_written).exists():
             try:

@@ -28,7 +28,9 @@ def share_closed(radio, fitted, codec, utterances):
 def resources(path):
     found = []
     parser = html.parser.HTMLParser()
-    parser.handle_starttag = lambda tag, pairs: found.extend((tag, v) for k, v in pairs if k in ("src", "href"))
+    parser.handle_starttag = lambda tag, pairs: found.extend(
+        (tag, v) for k, v in pairs if k in ("src", "href")
+    )
     parser.feed(path.read_text("utf-8"))
     assert all(url.startswith("data:") for _, url in found)
     return [tag for tag, _ in found]
@@ -49,13 +51,18 @@ def test_pairs_that_do_not_belong_together_are_refused(speech, tmp_path):
     write_audio(tmp_path / "a.wav", speech[:50000], 8000)
     for other in (speech[56000:], speech[::-1], np.random.default_rng(0).normal(0, 0.1, 90000)):
         write_audio(tmp_path / "b.wav", other, 8000)
-        message = refused("calibrate", "--pair", tmp_path / "a.wav", tmp_path / "b.wav", "-o", tmp_path / "c.toml")
+        message = refused(
+            "calibrate", "--pair", tmp_path / "a.wav", tmp_path / "b.wav", "-o", tmp_path / "c.toml"
+        )
         assert "b.wav: these do not belong together" in message
     assert not (tmp_path / "c.toml").exists()
 
 
 def test_other_words_of_the_same_talker_are_refused(data):
-    clips = [read_audio(data / "an4" / row["audio_filepath"], 8000)[0] for row in rows(data / "an4" / "train.jsonl")[:200:2]]
+    clips = [
+        read_audio(data / "an4" / row["audio_filepath"], 8000)[0]
+        for row in rows(data / "an4" / "train.jsonl")[:200:2]
+    ]
     clips, radio = [x for x in clips if len(x) > 16000], load_channel("tetra-radio")
     for x, other in zip(clips, clips[1:], strict=False):
         assert abs(align(x, radio(x, 8000)).delay) < 16
@@ -75,13 +82,19 @@ def test_the_probe_measures_a_known_radio():
     probe = make_probe().samples
     measured = measure_probe(probe, radio(probe, 8000))
     assert db(measured.noise) == pytest.approx(-70, abs=0.2)
-    assert np.interp([500, 2000], measured.hz, measured.response_db[1]) == pytest.approx([0, 4], abs=0.3)
+    assert np.interp([500, 2000], measured.hz, measured.response_db[1]) == pytest.approx(
+        [0, 4], abs=0.3
+    )
     assert measured.harmonics_db[1, :3] == pytest.approx([-20, -30, -26], abs=3)
     assert measured.harmonics_db[1, 4:].max() < -45
 
 
 def test_the_probe_gives_a_fitted_channel_the_papers_and_pages(tmp_path):
-    radio, sent, received = load_channel("tetra-radio", overrides={"level.target_db": None, "level.gain_db": 0}), tmp_path / "p.wav", tmp_path / "r.flac"
+    radio, sent, received = (
+        load_channel("tetra-radio", overrides={"level.target_db": None, "level.gain_db": 0}),
+        tmp_path / "p.wav",
+        tmp_path / "r.flac",
+    )
     cli("probe", sent)
     y = np.pad(radio(read_audio(sent)[0], 16000), (20000, 3000))
     write_audio(received, soxr.resample(y, 8000, 44100 * 1.0001), 44100)
@@ -93,10 +106,22 @@ def test_the_probe_gives_a_fitted_channel_the_papers_and_pages(tmp_path):
     fitted, speech = load_channel(tmp_path / "radio.toml"), speech_at(9000)
     assert share_closed(radio, fitted, "tetra", [speech]) > 0.9
     for gain in (0.5, 1):  # it answers to level as the radio does, within the range of the probe
-        assert db(fitted(speech * gain, 8000)) == pytest.approx(db(radio(speech * gain, 8000)), abs=1)
+        assert db(fitted(speech * gain, 8000)) == pytest.approx(
+            db(radio(speech * gain, 8000)), abs=1
+        )
     assert db(fitted(speech / 300, 8000)) == pytest.approx(db(fitted(speech / 100, 8000)), abs=0.3)
 
-    cli("calibrate", "--pair", sent, received, "--paper", "--codec", "none", "-o", tmp_path / "paper.toml")
+    cli(
+        "calibrate",
+        "--pair",
+        sent,
+        received,
+        "--paper",
+        "--codec",
+        "none",
+        "-o",
+        tmp_path / "paper.toml",
+    )
     stages = tomllib.loads((tmp_path / "paper.toml").read_text())["stage"]
     assert [table["type"] for table in stages] == ["level", "harmonics", "eq", "noise"]
     cli("inspect", sent, received, "-c", tmp_path / "paper.toml", "-o", tmp_path / "page.html")
@@ -128,9 +153,23 @@ def test_a_black_box_is_fitted_from_its_traffic_with_the_spread_between_recordin
     radio, rng = stand_in("handheld"), np.random.default_rng(0)
     for number, path in enumerate(an4[:250:3]):
         y = radio(read_audio(path, 8000)[0], 8000) * 10 ** (rng.uniform(-18, 0) / 20)
-        write_audio(tmp_path / "logs" / f"{number}.wav", np.pad(y, 8000), 8000)  # squelched around it
-    like = write_rows(tmp_path / "like.jsonl", [{"audio_filepath": str(path)} for path in an4[260:490:3]])
-    cli("calibrate", "--received", tmp_path / "logs", "--like", like, "--codec", "amr475", "-o", tmp_path / "c.toml")
+        write_audio(
+            tmp_path / "logs" / f"{number}.wav", np.pad(y, 8000), 8000
+        )  # squelched around it
+    like = write_rows(
+        tmp_path / "like.jsonl", [{"audio_filepath": str(path)} for path in an4[260:490:3]]
+    )
+    cli(
+        "calibrate",
+        "--received",
+        tmp_path / "logs",
+        "--like",
+        like,
+        "--codec",
+        "amr475",
+        "-o",
+        tmp_path / "c.toml",
+    )
     last = tomllib.loads((tmp_path / "c.toml").read_text())["stage"][-1]
     assert last["gain_db"]["uniform"] == pytest.approx([-9, 9], abs=2.5)
     unseen = [read_audio(path, 8000)[0] for path in an4[500::12]]
@@ -149,13 +188,24 @@ def test_a_real_radio_is_predicted_for_a_talker_left_out(data, tmp_path):
             pairs += ["--pair", tmp_path / f"{number}.wav", folder / row["received"]]
     cli("calibrate", *pairs, "--codec", "none", "-o", tmp_path / "c.toml")
     fitted = load_channel(tmp_path / "c.toml")
-    simulated, real = map(np.concatenate, zip(*((fitted(x, 8000), y) for x, y in unseen), strict=True))
+    simulated, real = map(
+        np.concatenate, zip(*((fitted(x, 8000), y) for x, y in unseen), strict=True)
+    )
     assert log_mel_distance(real, simulated) < 4.5
 
 
 def test_the_page_shows_losses_and_keeps_names_as_text(clip, tmp_path):
     odd = clip.rename(tmp_path / "<img src=x> $\\frac$.flac")
-    cli("inspect", odd, "-c", "tetra-field", "--set", "codec.link.es_n0_db=6", "-o", tmp_path / "p.html")
+    cli(
+        "inspect",
+        odd,
+        "-c",
+        "tetra-field",
+        "--set",
+        "codec.link.es_n0_db=6",
+        "-o",
+        tmp_path / "p.html",
+    )
     assert resources(tmp_path / "p.html").count("audio") >= 8
     page = (tmp_path / "p.html").read_text("utf-8")
     assert "raw_bit_error_rate" in page

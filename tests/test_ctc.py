@@ -19,7 +19,9 @@ TEXT = (
 def test_a_real_model_with_and_without_our_language_model(clip, tmp_path):
     write_audio(tmp_path / "long.wav", np.tile(speech_at(8000), 3), 8000)  # is heard in two pieces
     said = {"clip.flac": TEXT, "long.wav": " ".join([TEXT] * 3)}
-    corpus = write_rows(tmp_path / "m.jsonl", [{"audio_filepath": n, "text": t} for n, t in said.items()])
+    corpus = write_rows(
+        tmp_path / "m.jsonl", [{"audio_filepath": n, "text": t} for n, t in said.items()]
+    )
     cli("asr", "lm", corpus, tmp_path / "lm.arpa")
     found = []
     for more in ([], ["--lm", tmp_path / "lm.arpa"]):

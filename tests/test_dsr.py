@@ -11,7 +11,15 @@ from tetrasim.dsr.repair import REPAIRS, _smooth
 from tetrasim.link.loss_presets import from_preset
 
 X = extract_features(speech_at(8000), 8000, "es201108")
-SENDINGS = ["", "replicas4-60+", "replicas8-120+", "double4-120+", "double8-200+", "interleave-60+", "spread-200+"]
+SENDINGS = [
+    "",
+    "replicas4-60+",
+    "replicas8-120+",
+    "double4-120+",
+    "double8-200+",
+    "interleave-60+",
+    "spread-200+",
+]
 
 
 def losing(*numbers):
@@ -20,7 +28,10 @@ def losing(*numbers):
 
 def test_the_frame_pair_of_rfc_3557():
     indices = np.array([[1, 2, 3, 4, 5, 6, 7, 63, 0, 42, 21, 33, 12, 200]])
-    assert pack(indices, ([6] * 6 + [8]) * 2, Layout()).tobytes().hex(" ") == "81 30 10 85 71 f0 03 6a 15 32 c8 07"
+    assert (
+        pack(indices, ([6] * 6 + [8]) * 2, Layout()).tobytes().hex(" ")
+        == "81 30 10 85 71 f0 03 6a 15 32 c8 07"
+    )
 
 
 def test_sending_orders():
@@ -56,16 +67,27 @@ def test_frames_left_with_nothing_match_an_independent_simulation(condition, rep
     for i, reach in enumerate((6, 12, 20)):
         plain, interleaved = (Layout(8, kind, reach=reach).slots(count) for kind in (False, True))
         assert 100 * np.mean(~arrived(plain, lost, count)) == pytest.approx(replicas[i], abs=0.4)
-        assert 100 * np.mean(~arrived(interleaved, lost, count)) == pytest.approx(double[i], abs=0.4)
-        assert np.diff(runs(~arrived(interleaved[:2], lost, count))).mean() == pytest.approx(run[i], abs=0.08)
+        assert 100 * np.mean(~arrived(interleaved, lost, count)) == pytest.approx(
+            double[i], abs=0.4
+        )
+        assert np.diff(runs(~arrived(interleaved[:2], lost, count))).mean() == pytest.approx(
+            run[i], abs=0.08
+        )
 
 
-@given(st.sampled_from(SENDINGS), st.sampled_from(list(REPAIRS)), st.integers(0, 60), st.sampled_from([0, 0.5, 1]))
+@given(
+    st.sampled_from(SENDINGS),
+    st.sampled_from(list(REPAIRS)),
+    st.integers(0, 60),
+    st.sampled_from([0, 0.5, 1]),
+)
 def test_any_length_and_loss_give_defined_results(sending, repair, frames, rate):
     scheme, x = DsrScheme(sending + repair), X[100 : 100 + frames]
     assert {len(packet) for packet in scheme.encode(x)} <= {scheme.bit_rate // 400}
     assert scheme.bit_rate // 400 <= 13
-    features, reliabilities, _ = scheme.transmit(x, lambda n: np.random.default_rng(n).random(n) < rate)
+    features, reliabilities, _ = scheme.transmit(
+        x, lambda n: np.random.default_rng(n).random(n) < rate
+    )
     assert len(features) == frames or repair == "none"
     assert reliabilities.shape == (len(features), 39)
     assert np.isfinite(features).all()
@@ -78,23 +100,38 @@ def test_any_length_and_loss_give_defined_results(sending, repair, frames, rate)
 
 
 def test_quantisation_keeps_the_features():
-    assert ((DsrScheme().transmit(X, losing()).features - X).std(axis=0) < 0.35 * X.std(axis=0)).all()
+    assert (
+        (DsrScheme().transmit(X, losing()).features - X).std(axis=0) < 0.35 * X.std(axis=0)
+    ).all()
 
 
 def test_a_damaged_packet_counts_as_lost():
     scheme = DsrScheme()
     packets, expected = scheme.encode(X[:20]), scheme.transmit(X[:20], losing(3)).features
-    flipped = [(int.from_bytes(packets[3], "little") ^ 1 << bit).to_bytes(12, "little") for bit in range(92)]
+    flipped = [
+        (int.from_bytes(packets[3], "little") ^ 1 << bit).to_bytes(12, "little")
+        for bit in range(92)
+    ]
     for damaged in (*flipped, packets[3][:11], b""):
-        assert np.array_equal(scheme.decode([*packets[:3], damaged, *packets[4:]], 20).features, expected)
+        assert np.array_equal(
+            scheme.decode([*packets[:3], damaged, *packets[4:]], 20).features, expected
+        )
 
 
 def test_concealment_rules():
     x, lose = X[200:214], losing(0, 3, 4)
     whole = DsrScheme().transmit(x, losing()).features
-    assert np.array_equal(DsrScheme("none").transmit(x, lose).features, whole[[2, 3, 4, 5, 10, 11, 12, 13]])
-    assert np.array_equal(DsrScheme().transmit(x, lose).features, whole[[2, 2, 2, 3, 4, 5, 5, 5, 10, 10, 10, 11, 12, 13]])
-    assert np.allclose(DsrScheme("interpolation").transmit(x, lose).features[5:11], np.linspace(whole[5], whole[10], 6))
+    assert np.array_equal(
+        DsrScheme("none").transmit(x, lose).features, whole[[2, 3, 4, 5, 10, 11, 12, 13]]
+    )
+    assert np.array_equal(
+        DsrScheme().transmit(x, lose).features,
+        whole[[2, 2, 2, 3, 4, 5, 5, 5, 10, 10, 10, 11, 12, 13]],
+    )
+    assert np.allclose(
+        DsrScheme("interpolation").transmit(x, lose).features[5:11],
+        np.linspace(whole[5], whole[10], 6),
+    )
     weights = DsrScheme("weighted").transmit(x, lose).reliabilities
     assert (weights[7, :13] < weights[6, :13]).all()
     assert (weights[6, :13] < weights[5, :13]).all()
@@ -105,7 +142,11 @@ def test_the_banded_solver_agrees_with_a_dense_inverse():
     rng, count = np.random.default_rng(0), 20
     root = sum(np.diag(rng.normal(size=count - k), k) for k in range(4))
     matrix, wanted = root.T @ root + np.eye(count), rng.normal(size=count)
-    precision, pull, covariance = np.zeros((count + 9, 4, 14)), np.zeros((count + 9, 14)), np.zeros((count + 9, 9, 14))
+    precision, pull, covariance = (
+        np.zeros((count + 9, 4, 14)),
+        np.zeros((count + 9, 14)),
+        np.zeros((count + 9, 9, 14)),
+    )
     pull[:count] = wanted[:, None]
     for k in range(4):
         precision[: count - k, k] = matrix.diagonal(k)[:, None]
@@ -130,5 +171,8 @@ def test_other_recognisers_get_features_and_reliabilities(clip, tmp_path):
     options = ["--dsr", "spread-200+mmse", "--loss", "0.3,5", "--format", "npy"]
     assert "es201108" in refused("features", clip, tmp_path / "out", *options)
     cli("features", clip, tmp_path / "out", "--frontend", "es201108", "--rate", 8000, *options)
-    shapes = [np.load(tmp_path / "out" / kind / "clip.flac.npy").shape for kind in ("feats", "reliabilities", "uncertainties")]
+    shapes = [
+        np.load(tmp_path / "out" / kind / "clip.flac.npy").shape
+        for kind in ("feats", "reliabilities", "uncertainties")
+    ]
     assert shapes == [X.shape, (len(X), 39), (len(X), 39)]

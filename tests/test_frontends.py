@@ -8,7 +8,9 @@ from tetrasim.frontend import FRONTENDS
 from tetrasim.frontend.compensation import METHODS, Codebook, compensate
 
 N = np.arange(8000)
-CHECK_SIGNAL = (np.where(N // 2000 % 2, 8, 1) * ((7 * N * N + 13 * N) % 2001 - 1000)).astype(np.int16)
+CHECK_SIGNAL = (np.where(N // 2000 % 2, 8, 1) * ((7 * N * N + 13 * N) % 2001 - 1000)).astype(
+    np.int16
+)
 # What ETSI's reference programs give for it.
 REFERENCE = {
     ("es201108", 0): "-21.658 -3.549 -1.991 .511 -1.248 -1.657 -.165 .082 .505 .605 -.122 -1.643 224.111 17.994",
@@ -22,7 +24,9 @@ REFERENCE = {
 def test_etsis_check_values(frontend, frame):
     features = extract_features(CHECK_SIGNAL, 8000, frontend)
     assert features.shape == (98, 14)
-    assert features[frame] == pytest.approx(np.array(REFERENCE[frontend, frame].split(), float), abs=0.002)
+    assert features[frame] == pytest.approx(
+        np.array(REFERENCE[frontend, frame].split(), float), abs=0.002
+    )
 
 
 @pytest.mark.parametrize("frontend", FRONTENDS)
@@ -31,14 +35,22 @@ def test_any_length_and_silence_give_finite_rows(frontend, rate):
     for seconds, frames in [(0, 0), (0.02, 0), (0.03, 1), (1, 98)]:
         for x in (speech_at(rate)[: round(seconds * rate)], np.zeros(round(seconds * rate))):
             features = extract_features(x, rate, frontend)
-            assert (len(features), features.dtype, np.isfinite(features).all()) == (frames, np.float32, True)
+            assert (len(features), features.dtype, np.isfinite(features).all()) == (
+                frames,
+                np.float32,
+                True,
+            )
 
 
 def test_htk_features_agree_with_kaldis_htk_mode():
     knf = pytest.importorskip("kaldi_native_fbank")
     x, options = speech_at(16000), knf.FbankOptions()
     options.frame_opts.dither, options.frame_opts.remove_dc_offset = 0, False
-    options.frame_opts.window_type, options.mel_opts.num_bins, options.mel_opts.low_freq = "hamming", 26, 0
+    options.frame_opts.window_type, options.mel_opts.num_bins, options.mel_opts.low_freq = (
+        "hamming",
+        26,
+        0,
+    )
     options.use_energy, options.use_power = True, False
     bank = knf.OnlineFbank(options)
     bank.accept_waveform(16000, (32768 * x).tolist())
@@ -57,7 +69,11 @@ def planted():
     rng = np.random.default_rng(0)
     codebook = Codebook(np.full(40, 1 / 40), rng.normal(0, 3, (40, 13)), np.full((40, 13), 0.09))
     clean = codebook.means[rng.integers(40, size=4000)] + rng.normal(0, 0.3, (4000, 13))
-    return codebook, clean, clean @ (0.9 * np.eye(13) + rng.normal(0, 0.08, (13, 13))) + rng.normal(0, 0.5, 13)
+    return (
+        codebook,
+        clean,
+        clean @ (0.9 * np.eye(13) + rng.normal(0, 0.08, (13, 13))) + rng.normal(0, 0.5, 13),
+    )
 
 
 @pytest.mark.parametrize("method", ["cmc", "cmc-mlr"])

@@ -229,7 +229,9 @@ def test_audiofolder(listings, tmp_path, part):
     with old.open() as before, (folder / "metadata.csv").open() as after:
         assert list(csv.reader(after)) == list(csv.reader(before))
     datasets = pytest.importorskip("datasets")
-    builder = datasets.load_dataset_builder("audiofolder", data_dir=str(tmp_path / "out"), cache_dir=str(tmp_path / "cache"))
+    builder = datasets.load_dataset_builder(
+        "audiofolder", data_dir=str(tmp_path / "out"), cache_dir=str(tmp_path / "cache")
+    )
     found = {os.path.basename(path) for path in builder.config.data_files["train"]}
     assert {"metadata.csv", "3331-159605-0004.flac"} <= found
 
@@ -310,7 +312,24 @@ VALUES = st.recursive(
         st.lists(inner, max_size=2)
         | st.dictionaries(
             st.sampled_from(
-                ["id", "sources", "type", "source", "channels", "channel", "start", "duration", "offset", "text", "recording", "supervisions", "recording_id", "audio_filepath", "file_name", "transforms"]
+                [
+                    "id",
+                    "sources",
+                    "type",
+                    "source",
+                    "channels",
+                    "channel",
+                    "start",
+                    "duration",
+                    "offset",
+                    "text",
+                    "recording",
+                    "supervisions",
+                    "recording_id",
+                    "audio_filepath",
+                    "file_name",
+                    "transforms",
+                ]
             ),
             inner,
             max_size=6,

@@ -19,7 +19,14 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.helpers import ROOT, cli, refused, rows, tone, write_rows
-from tetrasim import TetrasimError, extract_features, load_recogniser, read_audio, score, write_audio
+from tetrasim import (
+    TetrasimError,
+    extract_features,
+    load_recogniser,
+    read_audio,
+    score,
+    write_audio,
+)
 from tetrasim.asr.language_model import parse_arpa, to_arpa, train_ngrams
 from tetrasim.asr.lexicon import read_lexicon
 from tetrasim.asr.search import best_words, network, ngram_grammar
@@ -39,8 +46,12 @@ def whistle(folder, name, count, seed):
         for word in words:
             parts += [*(tone(PITCHES[c], rng.uniform(0.08, 0.14)) for c in word), np.zeros(500)]
         x = np.concatenate([*parts, np.zeros(800)])
-        write_audio(folder / (path := f"{name}/take {number}.wav"), x + rng.normal(0, 0.003, len(x)), 8000)
-        listed.append({"audio_filepath": path, "text": " ".join(words), "speaker": f"s{number % 5}"})
+        write_audio(
+            folder / (path := f"{name}/take {number}.wav"), x + rng.normal(0, 0.003, len(x)), 8000
+        )
+        listed.append(
+            {"audio_filepath": path, "text": " ".join(words), "speaker": f"s{number % 5}"}
+        )
     return write_rows(folder / f"{name}.jsonl", listed)
 
 
@@ -58,30 +69,50 @@ def wer(reference, hypotheses):
 
 @pytest.mark.parametrize("options", [[], ["--whole-words"], ["--frontend", "afe"], ["--lexicon"]])
 def test_a_toy_language_is_learnt(toy, tmp_path, options):
-    (tmp_path / "dic").write_text(";;; tones\r\nAB  A B\r\nCAD\tC A D\r\nCAD(2) C D\r\n\r\nDB 1.0 D B")
-    cli("asr", "train", toy / "train.jsonl", tmp_path / "m", *options, *[tmp_path / "dic"] * (options == ["--lexicon"]))
+    (tmp_path / "dic").write_text(
+        ";;; tones\r\nAB  A B\r\nCAD\tC A D\r\nCAD(2) C D\r\n\r\nDB 1.0 D B"
+    )
+    cli(
+        "asr",
+        "train",
+        toy / "train.jsonl",
+        tmp_path / "m",
+        *options,
+        *[tmp_path / "dic"] * (options == ["--lexicon"]),
+    )
     cli("asr", "decode", tmp_path / "m", toy / "test.jsonl", "-o", tmp_path / "hyp")
     assert wer(toy / "test.jsonl", tmp_path / "hyp") == 0
 
 
 def test_decoding_does_not_depend_on_jobs_and_names_bad_files(toy, tmp_path):
     write_audio(toy / "short.wav", np.zeros(10), 8000)
-    listed = [*rows(toy / "test.jsonl"), {"audio_filepath": "short.wav"}, {"audio_filepath": "gone.wav"}]
+    listed = [
+        *rows(toy / "test.jsonl"),
+        {"audio_filepath": "short.wav"},
+        {"audio_filepath": "gone.wav"},
+    ]
     command = ["asr", "decode", toy / "model", write_rows(toy / "more.jsonl", listed), "-o"]
     for jobs in (1, 2):
         assert "gone.wav" in cli(*command, tmp_path / str(jobs), "-j", jobs, status=1).err
     assert (tmp_path / "1").read_text() == (tmp_path / "2").read_text()
     assert (tmp_path / "1").read_text().endswith("\nshort.wav\n")
     assert "also an input" in refused(*command, toy / "more.jsonl")
-    assert "not a tetrasim recogniser" in refused("asr", "decode", toy / "short.wav", toy / "test", "-o", "-")
+    assert "not a tetrasim recogniser" in refused(
+        "asr", "decode", toy / "short.wav", toy / "test", "-o", "-"
+    )
 
 
 def test_weights_of_one_change_nothing_and_of_zero_say_nothing(toy):
     model = load_recogniser(toy / "model")
     x = extract_features(*read_audio(toy / "test" / "take 0.wav"))
-    assert np.array_equal(model.mixtures.scores(x, reliabilities=np.ones_like(x)), model.mixtures.scores(x))
+    assert np.array_equal(
+        model.mixtures.scores(x, reliabilities=np.ones_like(x)), model.mixtures.scores(x)
+    )
     assert abs(model.mixtures.scores(x, reliabilities=0 * x)).max() < 1e-5
-    weights, (shares, means, variances) = np.random.default_rng(0).random(39), dataclasses.astuple(model.mixtures)
+    weights, (shares, means, variances) = (
+        np.random.default_rng(0).random(39),
+        dataclasses.astuple(model.mixtures),
+    )
     each = np.exp(-0.5 * (x[30] - means) ** 2 / variances) / np.sqrt(2 * np.pi * variances)
     expected = (shares * (each**weights).prod(axis=2)).sum(axis=0)
     found = model.mixtures.scores(x[30:31], reliabilities=weights[None])[0]
@@ -91,7 +122,16 @@ def test_weights_of_one_change_nothing_and_of_zero_say_nothing(toy):
 def test_an4_is_recognised_better_than_by_kaldis_monophones(data, tmp_path):
     an4 = data / "an4"
     cli("asr", "train", an4 / "train.jsonl", tmp_path / "m", "--lexicon", an4 / "an4.dic")
-    cli("asr", "decode", tmp_path / "m", an4 / "test.jsonl", "-o", tmp_path / "h", "--lm", an4 / "an4.lm")
+    cli(
+        "asr",
+        "decode",
+        tmp_path / "m",
+        an4 / "test.jsonl",
+        "-o",
+        tmp_path / "h",
+        "--lm",
+        an4 / "an4.lm",
+    )
     assert wer(an4 / "test.jsonl", tmp_path / "h") < 10.6
 
 
@@ -109,7 +149,9 @@ def test_every_context_sums_to_one_also_through_an_arpa_file(sentences, order):
     model = parse_arpa(enumerate(to_arpa(train_ngrams(sentences, order)).split("\n")))
     words = [ngram[0] for ngram in model if len(ngram) == 1]
     for context in [(), *(ngram for ngram in model if len(ngram) < order)]:
-        assert sum(10 ** log_probability(model, (*context, w)) for w in words) == pytest.approx(1, abs=1e-4)
+        assert sum(10 ** log_probability(model, (*context, w)) for w in words) == pytest.approx(
+            1, abs=1e-4
+        )
 
 
 def test_kneser_ney_by_hand():
@@ -122,14 +164,23 @@ def test_kneser_ney_by_hand():
 
 @given(SENTENCES, st.integers(0, 2**32))
 def test_the_search_finds_the_best_path_for_a_bigram(sentences, seed):
-    model, acoustic = train_ngrams([*sentences, "abc"], 2), np.random.default_rng(seed).normal(0, 2, (4, 4))
+    model, acoustic = (
+        train_ngrams([*sentences, "abc"], 2),
+        np.random.default_rng(seed).normal(0, 2, (4, 4)),
+    )
     net = network([(word, [word + 1]) for word in range(3)], [0], np.full(4, 0.5))
 
     def best_score(words):
         chain = "0*" + "".join(f"{w + 1}+0*" for w in words)
-        paths = (p for p in itertools.product(range(4), repeat=4) if re.fullmatch(chain, "".join(map(str, p))))
+        paths = (
+            p
+            for p in itertools.product(range(4), repeat=4)
+            if re.fullmatch(chain, "".join(map(str, p)))
+        )
         said = ["<s>", *("abc"[w] for w in words), "</s>"]
-        language = math.log(10) * sum(log_probability(model, pair) for pair in itertools.pairwise(said))
+        language = math.log(10) * sum(
+            log_probability(model, pair) for pair in itertools.pairwise(said)
+        )
         return language + max((acoustic[range(4), path].sum() for path in paths), default=-np.inf)
 
     everything = (words for n in range(5) for words in itertools.product(range(3), repeat=n))
@@ -137,7 +188,24 @@ def test_the_search_finds_the_best_path_for_a_bigram(sentences, seed):
     assert best_score(found) == pytest.approx(max(map(best_score, everything)), abs=1e-4)
 
 
-@given(st.lists(st.sampled_from(["\\data\\", "\\1-grams:", "\\2-grams:", "\\end\\", "ngram 1=x", "-1 a", "-1 a b 0", "nan a", "x", "1e999 a"])))
+@given(
+    st.lists(
+        st.sampled_from(
+            [
+                "\\data\\",
+                "\\1-grams:",
+                "\\2-grams:",
+                "\\end\\",
+                "ngram 1=x",
+                "-1 a",
+                "-1 a b 0",
+                "nan a",
+                "x",
+                "1e999 a",
+            ]
+        )
+    )
+)
 def test_any_arpa_text_is_read_or_refused(lines):
     with contextlib.suppress(TetrasimError):
         assert np.isfinite(list(parse_arpa(enumerate(lines)).values())).all()
@@ -159,7 +227,10 @@ def test_any_lexicon_or_transcript_is_read_or_refused(tmp_path, text):
         ("u1 a b\nu2\n", "u2 x\nu1 a b\n"),
         ("<s> a b </s> (u1)\n(u2)\n", "\ufeffu1\tA B.\r\n\r\nu2 x\r\n"),
         ('{"id": "u1", "text": "a b"}\n{"id": "u2", "text": ""}', "a b (u1 -512)\nx (u2 -3)"),
-        ("u1 a b\nu2\n", '{"audio_filepath": "u1", "text": "q", "pred_text": "a b"}\n{"id": "u2", "text": "x"}'),
+        (
+            "u1 a b\nu2\n",
+            '{"audio_filepath": "u1", "text": "q", "pred_text": "a b"}\n{"id": "u2", "text": "x"}',
+        ),
     ],
 )
 def test_an_insertion_in_an_empty_reference_counts(tmp_path, reference, hypotheses):
@@ -172,7 +243,14 @@ def test_wer_reports_what_is_missing_and_compares(tmp_path):
     (tmp_path / "ref").write_text("u1 a b c\nu2 d e\nu3 f\n")
     (tmp_path / "hyp").write_text("u1 a x c y\nu3 f\nu9 z\n")
     shown = cli("wer", tmp_path / "ref", tmp_path / "hyp", tmp_path / "ref").out
-    for part in ("WER 66.67", "1 substitution, 2 deletions, 1 insertion", "1 missing, counted as deletions: u2", "ignored: u9", "b > x (1)", ": -66.67"):
+    for part in (
+        "WER 66.67",
+        "1 substitution, 2 deletions, 1 insertion",
+        "1 missing, counted as deletions: u2",
+        "ignored: u9",
+        "b > x (1)",
+        ": -66.67",
+    ):
         assert part in shown
     (tmp_path / "other").write_text("v1 a\n")
     assert "none of its ids" in refused("wer", tmp_path / "ref", tmp_path / "other")
@@ -182,7 +260,9 @@ def test_intervals_are_binomial_for_independent_errors_and_wider_for_bad_speaker
     said = {str(i): "a" for i in range(1000)}
     heard = {name: "ab"[int(name) < 200] for name in said}
     assert score(said, heard).interval() == pytest.approx((17.5, 22.5), abs=0.3)
-    assert np.ptp(score(said, heard, {name: f"s{int(name) // 100}" for name in said}).interval()) > 40
+    assert (
+        np.ptp(score(said, heard, {name: f"s{int(name) // 100}" for name in said}).interval()) > 40
+    )
 
 
 @pytest.mark.parametrize("file_format", ["kaldi", "htk", "npy"])
@@ -194,11 +274,18 @@ def test_features_are_written_in_each_format(toy, tmp_path, file_format):
     if file_format == "npy":
         found = np.load(place)
     elif file_format == "htk":
-        assert np.fromfile(place, ">i4,>i4,>i2,>i2", 1).item() == (len(expected), 100000, 56, 0o20106)
+        assert np.fromfile(place, ">i4,>i4,>i2,>i2", 1).item() == (
+            len(expected),
+            100000,
+            56,
+            0o20106,
+        )
         found = np.fromfile(place, ">f4", offset=12)
     else:
         start, archive = int(place.rpartition(":")[2]), (tmp_path / "feats.ark").read_bytes()
-        assert archive[: start + 15] == f"{name} \0BFM ".encode() + struct.pack("<bibi", 4, len(expected), 4, 14)
+        assert archive[: start + 15] == f"{name} \0BFM ".encode() + struct.pack(
+            "<bibi", 4, len(expected), 4, 14
+        )
         found = np.frombuffer(archive, "<f4", expected.size, start + 15)
     assert np.array_equal(found.reshape(-1, 14), expected)
 
@@ -206,9 +293,21 @@ def test_features_are_written_in_each_format(toy, tmp_path, file_format):
 def test_features_can_be_compensated_for_another_recogniser(toy, tmp_path):
     cli("corpus", toy / "test.jsonl", tmp_path / "radio", "-c", "tetra-radio")
     for name, like in (("a", "model"), ("b", "train.jsonl")):
-        cli("features", tmp_path / "radio", tmp_path / name, "--format", "npy", "--compensation", "cmc", "--like", toy / like)
+        cli(
+            "features",
+            tmp_path / "radio",
+            tmp_path / name,
+            "--format",
+            "npy",
+            "--compensation",
+            "cmc",
+            "--like",
+            toy / like,
+        )
         x = np.concatenate([np.load(path) for path in (tmp_path / name).rglob("*.npy")])
-        assert x.std(axis=0) == pytest.approx(load_recogniser(toy / "model").codebook.moments()[1] ** 0.5, rel=0.35)
+        assert x.std(axis=0) == pytest.approx(
+            load_recogniser(toy / "model").codebook.moments()[1] ** 0.5, rel=0.35
+        )
 
 
 RECIPE = """
@@ -241,12 +340,18 @@ def test_an_experiment_reports_and_resumes(toy, tmp_path):
     assert [row["test"] for row in found[:4]] == ["'=Loud", "'=Loud", "Mine", "Mine"]
     assert float(found[0]["wer"]) > float(found[1]["wer"])
     assert [float(row["wer"]) > 0 for row in found[2:6]] == [False, False, False, True]
-    assert (found[1]["gap_closed"], found[7]["bit_rate"], found[7]["delay_ms"]) == ("100.0", "5200", "400")
+    assert (found[1]["gap_closed"], found[7]["bit_rate"], found[7]["delay_ms"]) == (
+        "100.0",
+        "5200",
+        "400",
+    )
     assert "&lt;b&gt;Toy" in (tmp_path / "out" / "report.html").read_text()
 
     kept = {path: path.stat().st_mtime_ns for path in (tmp_path / "out" / "cache").iterdir()}
     cli(*command)
-    assert {path: path.stat().st_mtime_ns for path in (tmp_path / "out" / "cache").iterdir()} == kept
+    assert {
+        path: path.stat().st_mtime_ns for path in (tmp_path / "out" / "cache").iterdir()
+    } == kept
     (tmp_path / "r.toml").write_text(RECIPE.replace("= -20", "= -21"))
     cli(*command)
     assert len(list((tmp_path / "out" / "cache").iterdir())) == len(kept) + 3
@@ -254,7 +359,9 @@ def test_an_experiment_reports_and_resumes(toy, tmp_path):
     assert "unknown channel 'mine'" in refused(*command)
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "recipes").glob("*.toml")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "recipes").glob("*.toml")), ids=lambda path: path.name
+)
 def test_the_shipped_recipes_are_valid(path):
     recipe = read_recipe(path)
     files = [name for radio in recipe.channels.values() for name in radio.channels if "." in name]

@@ -1,12 +1,10 @@
 """The Gaussian mixtures of HMM states."""
 
 import functools
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from tetrasim.core.jit import kernel
 from tetrasim.frontend.gaussians import coefficients, log_densities, normalise
 
 _SCORES_AT_ONCE = 1 << 18
@@ -22,9 +20,13 @@ class Mixtures:
 
     @functools.cached_property
     def _tables(self) -> tuple[np.ndarray, np.ndarray]:
-        return coefficients(self.means, self.variances), np.log(self.weights).astype(np.float32)[..., None]
+        return coefficients(self.means, self.variances), np.log(self.weights).astype(np.float32)[
+            ..., None
+        ]
 
-    def joint(self, x: np.ndarray, states: np.ndarray | slice, reliabilities: np.ndarray | None = None) -> np.ndarray:
+    def joint(
+        self, x: np.ndarray, states: np.ndarray | slice, reliabilities: np.ndarray | None = None
+    ) -> np.ndarray:
         """The log of each component's weight times its density: (components, states, frames)."""
         table, log_weights = self._tables
         joint = log_densities(x, table[:, states], reliabilities)
@@ -32,7 +34,10 @@ class Mixtures:
         return joint
 
     def scores(
-        self, x: np.ndarray, states: np.ndarray | slice = slice(None), reliabilities: np.ndarray | None = None
+        self,
+        x: np.ndarray,
+        states: np.ndarray | slice = slice(None),
+        reliabilities: np.ndarray | None = None,
     ) -> np.ndarray:
         """Log likelihoods (frames, states).
 

@@ -34,13 +34,23 @@ class CtcRecogniser:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         try:
-            self._extractor = transformers.AutoFeatureExtractor.from_pretrained(name, trust_remote_code=False)
-            self._tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-            self._model = transformers.AutoModelForCTC.from_pretrained(name, trust_remote_code=False).eval()
+            self._extractor = transformers.AutoFeatureExtractor.from_pretrained(
+                name, trust_remote_code=False
+            )
+            self._tokenizer = transformers.AutoTokenizer.from_pretrained(
+                name, trust_remote_code=False
+            )
+            self._model = transformers.AutoModelForCTC.from_pretrained(
+                name, trust_remote_code=False
+            ).eval()
         except (OSError, ValueError) as error:
-            raise FormatError(f"{name}: cannot be loaded as a CTC model: {describe(error)}") from None
+            raise FormatError(
+                f"{name}: cannot be loaded as a CTC model: {describe(error)}"
+            ) from None
         self.rate = self._extractor.sampling_rate
-        self._beam_search = self._with_lm(lm, 0.5 if lm_weight is None else lm_weight) if lm else None
+        self._beam_search = (
+            self._with_lm(lm, 0.5 if lm_weight is None else lm_weight) if lm else None
+        )
 
     def _with_lm(self, lm: Path, weight: float) -> Any:
         build = _import("pyctcdecode", "ctc_beam_decoder").build_ctcdecoder
@@ -49,11 +59,15 @@ class CtcRecogniser:
         with lm.open("rb") as file:
             is_binary = file.read(7) == b"mmap lm"
         if not is_binary:
-            words = [g[0] for g in read_arpa(lm) if len(g) == 1 and g[0] not in (START, END, UNKNOWN)]
+            words = [
+                g[0] for g in read_arpa(lm) if len(g) == 1 and g[0] not in (START, END, UNKNOWN)
+            ]
             # The model's letters must be in the same case as the words, or none would be known.
             case = str.upper if sum(map(str.isupper, words)) > len(words) / 2 else str.lower
             if len({case(label) for label in labels}) == len(labels):
-                labels = [label if label.startswith(("<", "[")) else case(label) for label in labels]
+                labels = [
+                    label if label.startswith(("<", "[")) else case(label) for label in labels
+                ]
         try:
             return build(labels, str(lm), words, alpha=weight)
         except OSError as error:

@@ -26,7 +26,10 @@ def _file_bytes(x: np.ndarray, file_format: str, kind: str) -> bytes:
         return buffer.getvalue()
     if file_format == "htk":
         code = _HTK_KINDS[x.shape[1]] if kind == "feats" else _USER
-        return struct.pack(">iihh", len(x), _HTK_PERIOD, 4 * x.shape[1], code) + x.astype(">f4").tobytes()
+        return (
+            struct.pack(">iihh", len(x), _HTK_PERIOD, 4 * x.shape[1], code)
+            + x.astype(">f4").tobytes()
+        )
     rows, columns = x.shape if len(x) else (0, 0)  # Kaldi's empty matrix has no columns
     return b"\0BFM " + struct.pack("<bibi", 4, rows, 4, columns) + x.astype("<f4").tobytes()
 
@@ -41,7 +44,11 @@ def write_features(features: Iterable[Features], folder: Path, file_format: str)
         archives = {}
         for utterance, *arrays in features:
             name, stem = one_word(utterance.id), safe_stem(utterance.id)
-            stem = tagged(stem, utterance.id) if spelling(stem) in taken or stem != utterance.id else stem
+            stem = (
+                tagged(stem, utterance.id)
+                if spelling(stem) in taken or stem != utterance.id
+                else stem
+            )
             taken.add(spelling(stem))
             for kind, x in zip(("feats", "reliabilities", "uncertainties"), arrays, strict=True):
                 if x is None:
@@ -53,8 +60,14 @@ def write_features(features: Iterable[Features], folder: Path, file_format: str)
                     places[kind].append(f"{name} {folder / kind}.ark:{archives[kind].tell()}\n")
                     archives[kind].write(_file_bytes(x, file_format, kind))
                 else:
-                    write_bytes(path := folder / kind / f"{stem}.{file_format}", _file_bytes(x, file_format, kind))
+                    write_bytes(
+                        path := folder / kind / f"{stem}.{file_format}",
+                        _file_bytes(x, file_format, kind),
+                    )
                     places[kind].append(f"{name} {path}\n")
     for kind, lines in places.items():
-        write_bytes(folder / f"{kind}.scp", b"".join(sorted(line.encode(errors="surrogateescape") for line in lines)))
+        write_bytes(
+            folder / f"{kind}.scp",
+            b"".join(sorted(line.encode(errors="surrogateescape") for line in lines)),
+        )
     return len(places["feats"])

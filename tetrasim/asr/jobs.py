@@ -4,7 +4,6 @@ import itertools
 import logging
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -54,7 +53,13 @@ class CorpusWork:
 class CorpusRun:
     """Goes through a corpus's results in a fixed order. A bad file is logged and counted."""
 
-    def __init__(self, work: CorpusWork, source: AnyPath, jobs: int | None = None, progress: Callable[[int, int], None] = lambda *_: None) -> None:
+    def __init__(
+        self,
+        work: CorpusWork,
+        source: AnyPath,
+        jobs: int | None = None,
+        progress: Callable[[int, int], None] = lambda *_: None,
+    ) -> None:
         self._work, self._jobs, self._progress = work, jobs or core_count(), progress
         self.utterances, self.failed = distinct_utterances(source), 0
 
@@ -62,11 +67,20 @@ class CorpusRun:
         together = self._work.compensation in ("cmvn", "cmc")
 
         def key(utterance: Utterance) -> object:
-            return utterance.speaker if together and utterance.speaker not in (None, "") else utterance.recording
+            return (
+                utterance.speaker
+                if together and utterance.speaker not in (None, "")
+                else utterance.recording
+            )
 
         ordered = by_speaker(self.utterances) if together else self.utterances
         groups = (list(group) for _, group in itertools.groupby(ordered, key))
-        return [g[i::parts] for g in groups for parts in [-(-len(g) // _MOST_TOGETHER)] for i in range(parts)]
+        return [
+            g[i::parts]
+            for g in groups
+            for parts in [-(-len(g) // _MOST_TOGETHER)]
+            for i in range(parts)
+        ]
 
     def __iter__(self) -> Iterator[Any]:
         # Compile before the workers start.

@@ -43,7 +43,10 @@ def train_ngrams(sentences: Iterable[Sequence[str]], order: int = 3) -> NgramMod
     left_over: dict[Ngram, float] = {}
     for level in counts:
         discounts = (0, *_discounts(level.values()))
-        totals, taken = collections.defaultdict[Ngram, float](float), collections.defaultdict[Ngram, float](float)
+        totals, taken = (
+            collections.defaultdict[Ngram, float](float),
+            collections.defaultdict[Ngram, float](float),
+        )
         for ngram, count in level.items():
             totals[ngram[:-1]] += count
             taken[ngram[:-1]] += discounts[min(count, 3)]
@@ -82,7 +85,9 @@ def parse_arpa(lines: Iterable[tuple[int, str]]) -> NgramModel:
                 break
             return model
         elif order == 0 and int(re.sub(r"\D", "", line.rpartition("=")[2])[:18] or 0) > MAX_NGRAMS:
-            raise FormatError(f"more than the limit of {MAX_NGRAMS:,} n-grams of an order; prune it")
+            raise FormatError(
+                f"more than the limit of {MAX_NGRAMS:,} n-grams of an order; prune it"
+            )
         elif order > 0 and line:
             log, *rest = line.split()
             try:

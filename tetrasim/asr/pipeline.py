@@ -77,7 +77,11 @@ def speaker_groups(features: Iterable[Features]) -> Iterator[list[Features]]:
     frames = 0
     for item in features:
         speaker = item.utterance.speaker
-        if group and (speaker in (None, "") or speaker != group[0].utterance.speaker or frames > _MOST_FRAMES_TOGETHER):
+        if group and (
+            speaker in (None, "")
+            or speaker != group[0].utterance.speaker
+            or frames > _MOST_FRAMES_TOGETHER
+        ):
             yield group
             group, frames = [], 0
         group.append(item)
@@ -86,26 +90,39 @@ def speaker_groups(features: Iterable[Features]) -> Iterator[list[Features]]:
         yield group
 
 
-def compensated(features: Iterable[Features], codebook: Codebook, method: str) -> Iterator[Features]:
+def compensated(
+    features: Iterable[Features], codebook: Codebook, method: str
+) -> Iterator[Features]:
     """The recogniser's 39 values, compensated for each speaker."""
     for group in speaker_groups(features):
         values = compensate([observations(item.values) for item in group], codebook, method)
         yield from (item._replace(values=x) for item, x in zip(group, values, strict=True))
 
 
-def recognise(model: Recogniser, features: Iterable[Features], compensation: str) -> Iterator[tuple[str, str]]:
+def recognise(
+    model: Recogniser, features: Iterable[Features], compensation: str
+) -> Iterator[tuple[str, str]]:
     """Each utterance's id and words."""
-    for utterance, x, reliabilities, uncertainties in compensated(features, model.codebook, compensation):
+    for utterance, x, reliabilities, uncertainties in compensated(
+        features, model.codebook, compensation
+    ):
         if reliabilities is not None and uncertainties is not None:
             # An estimate shrinks toward the mean as it gets less sure; give it its spread back.
             x = x / np.sqrt(np.maximum(reliabilities, _LEAST_RELIABILITY))
         yield utterance.id, model.decode(x, reliabilities)
 
 
-def training_set(speech: Speech, frontend: str, rate: int | None = None) -> tuple[Sequence[tuple[np.ndarray, str]], str, int]:
+def training_set(
+    speech: Speech, frontend: str, rate: int | None = None
+) -> tuple[Sequence[tuple[np.ndarray, str]], str, int]:
     """The first arguments of `train_recogniser`. The rate is by default the first utterance's."""
     pairs = []
     for utterance, x, own_rate in speech:
         rate = frontend_rate(frontend, rate or own_rate)
-        pairs.append((observations(FeatureSource(frontend, rate)(utterance, x, own_rate).values), utterance.text))
+        pairs.append(
+            (
+                observations(FeatureSource(frontend, rate)(utterance, x, own_rate).values),
+                utterance.text,
+            )
+        )
     return pairs, frontend, rate or 0

@@ -36,18 +36,26 @@ class Topology:
     def pronunciations(self, word: str) -> list[tuple[str, ...]]:
         if self.whole_words:
             return [(word.lower(),)]
-        return [spelled(word.lower())] if self.lexicon is None else self.lexicon.get(word.lower(), [])
+        return (
+            [spelled(word.lower())] if self.lexicon is None else self.lexicon.get(word.lower(), [])
+        )
 
     def chains(self, word: str) -> list[list[int]]:
         """The states of each pronunciation whose units were trained."""
         known = (p for p in self.pronunciations(word) if all(phone in self.units for phone in p))
         return [
-            [s for phone, name in zip(p, phones_in_context(p), strict=True) for s in self.units.get(name, self.units[phone])]
+            [
+                s
+                for phone, name in zip(p, phones_in_context(p), strict=True)
+                for s in self.units.get(name, self.units[phone])
+            ]
             for p in known
         ]
 
     def network(self, words: Sequence[str], stay: np.ndarray) -> Network:
-        chains = [(number, chain) for number, word in enumerate(words) for chain in self.chains(word)]
+        chains = [
+            (number, chain) for number, word in enumerate(words) for chain in self.chains(word)
+        ]
         return network(chains, self.units[SILENCE], stay)
 
 
@@ -82,7 +90,9 @@ class Recogniser:
 
     def save(self, path: AnyPath) -> None:
         """Write the model as one file."""
-        facts = {name: getattr(self, name) for name in ("frontend", "rate", "lm_weight", "word_penalty")}
+        facts = {
+            name: getattr(self, name) for name in ("frontend", "rate", "lm_weight", "word_penalty")
+        }
         facts |= {"topology": vars(self.topology), "language_model": to_arpa(self.language_model)}
         arrays = {name: getattr(self.mixtures, name) for name in ("weights", "means", "variances")}
         arrays |= {f"codebook_{name}": array for name, array in self.codebook._asdict().items()}

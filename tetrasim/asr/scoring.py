@@ -21,7 +21,11 @@ def words_of(text: str, *, exact: bool = False) -> list[str]:
     if exact:
         return text.split()
     words = unicodedata.normalize("NFC", text).lower().replace("\u2019", "'").split()
-    return [bare for word in words if (bare := word.strip('.,;:!?"\u201c\u201d\u201e\u00ab\u00bb\u00bf\u00a1\u2026'))]
+    return [
+        bare
+        for word in words
+        if (bare := word.strip('.,;:!?"\u201c\u201d\u201e\u00ab\u00bb\u00bf\u00a1\u2026'))
+    ]
 
 
 @dataclass
@@ -51,7 +55,9 @@ class Score:
     def resampled(self) -> np.ndarray:
         """The WER in each resampling. They are the same for all scores of the same references."""
         groups = self.groups % _MOST_GROUPS
-        words, errors = (np.bincount(groups, v) for v in (self.counts[:, 0], self.counts[:, 1:].sum(axis=1)))
+        words, errors = (
+            np.bincount(groups, v) for v in (self.counts[:, 0], self.counts[:, 1:].sum(axis=1))
+        )
         picks = np.random.default_rng(0).integers(len(words), size=(_RESAMPLINGS, len(words)))
         return 100 * errors[picks].sum(axis=1) / np.maximum(words[picks].sum(axis=1), 1)
 
@@ -68,7 +74,11 @@ class Score:
         return {
             **{"wer": self.wer, "interval": self.interval()},
             **dict(zip(names, self.counts.sum(axis=0).tolist(), strict=True)),
-            **{"utterances": len(self.counts), "missing": self.missing, "unexpected": self.unexpected},
+            **{
+                "utterances": len(self.counts),
+                "missing": self.missing,
+                "unexpected": self.unexpected,
+            },
             "resampled": "speakers" if self.by_speaker else "utterances",
             "confusions": [[*pair, count] for pair, count in self.confusions.most_common(10)],
         }
@@ -80,7 +90,11 @@ def central_95(values: np.ndarray) -> tuple[float, float]:
 
 
 def score(
-    references: Mapping[str, str], hypotheses: Mapping[str, str], speakers: Mapping[str, Any] | None = None, *, exact: bool = False
+    references: Mapping[str, str],
+    hypotheses: Mapping[str, str],
+    speakers: Mapping[str, Any] | None = None,
+    *,
+    exact: bool = False,
 ) -> Score:
     """Compare texts by their ids.
 
@@ -96,15 +110,23 @@ def score(
     aligned = jiwer.process_words(list(map(" ".join, said)), list(map(" ".join, heard))).alignments
     for row, chunks in enumerate(aligned):
         for chunk in chunks:
-            ours, theirs = said[row][chunk.ref_start_idx : chunk.ref_end_idx], heard[row][chunk.hyp_start_idx : chunk.hyp_end_idx]
+            ours, theirs = (
+                said[row][chunk.ref_start_idx : chunk.ref_end_idx],
+                heard[row][chunk.hyp_start_idx : chunk.hyp_end_idx],
+            )
             if chunk.type != "equal":
-                counts[row, {"substitute": 1, "delete": 2, "insert": 3}[chunk.type]] += max(len(ours), len(theirs))
+                counts[row, {"substitute": 1, "delete": 2, "insert": 3}[chunk.type]] += max(
+                    len(ours), len(theirs)
+                )
                 confusions.update(zip(ours, theirs, strict=False))
 
     labels = [str((speakers or {}).get(name) or f"\0{name}") for name in references]
     by_speaker = len({label for label in labels if label[0] != "\0"}) >= _FEWEST_SPEAKERS
     groups = np.unique(labels if by_speaker else list(references), return_inverse=True)[1]
-    missing, unexpected = [n for n in references if n not in hypotheses], [n for n in hypotheses if n not in references]
+    missing, unexpected = (
+        [n for n in references if n not in hypotheses],
+        [n for n in hypotheses if n not in references],
+    )
     return Score(counts, groups, by_speaker, missing, unexpected, confusions)
 
 
@@ -112,4 +134,11 @@ def pooled(scores: Sequence[Score]) -> Score:
     """Scores of the same references under several conditions, as one."""
     first = scores[0]
     confusions = sum((s.confusions for s in scores), collections.Counter[tuple[str, str]]())
-    return Score(np.sum([s.counts for s in scores], axis=0), first.groups, first.by_speaker, [], [], confusions)
+    return Score(
+        np.sum([s.counts for s in scores], axis=0),
+        first.groups,
+        first.by_speaker,
+        [],
+        [],
+        confusions,
+    )

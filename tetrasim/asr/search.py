@@ -32,10 +32,14 @@ class Grammar(NamedTuple):
 def sentence_grammar(length: int) -> Grammar:
     """Words 0 to `length` - 1, in that order."""
     places, free = np.arange(length + 1), np.zeros(length + 1)
-    return Grammar(np.arange(length + 2), places, free, places + 1, np.full(length + 1, _NONE), free)
+    return Grammar(
+        np.arange(length + 2), places, free, places + 1, np.full(length + 1, _NONE), free
+    )
 
 
-def ngram_grammar(model: NgramModel, words: Sequence[str], weight: float, penalty: float) -> Grammar:
+def ngram_grammar(
+    model: NgramModel, words: Sequence[str], weight: float, penalty: float
+) -> Grammar:
     """An n-gram model over some of its words. Scores are `weight` ln(p), less `penalty` a word."""
     numbers, order = {word: i for i, word in enumerate([*words, END])}, max(map(len, model))
     arcs = collections.defaultdict[Ngram, list[Ngram]](list, {(START,): [], (): []})
@@ -73,16 +77,27 @@ class Network(NamedTuple):
     pause: int  # the states of silence at the end of each
 
 
-def network(chains: Sequence[tuple[int, Sequence[int]]], silence: Sequence[int], stay: np.ndarray) -> Network:
+def network(
+    chains: Sequence[tuple[int, Sequence[int]]], silence: Sequence[int], stay: np.ndarray
+) -> Network:
     """From (word, its states) and each state's probability of staying."""
     states = [silence, *([*own, *silence] for _, own in chains)]
     emitters, words = np.concatenate(states), np.array([_NONE, *(word for word, _ in chains)])
     starts = np.cumsum([0, *map(len, states)])
-    return Network(emitters, np.log(stay[emitters]), np.log1p(-stay[emitters]), starts, words, len(silence))
+    return Network(
+        emitters, np.log(stay[emitters]), np.log1p(-stay[emitters]), starts, words, len(silence)
+    )
 
 
 @step
-def _follow_arcs(grammar: tuple, context: int, score: float, ending: int, entries: np.ndarray, origins: np.ndarray) -> None:
+def _follow_arcs(
+    grammar: tuple,
+    context: int,
+    score: float,
+    ending: int,
+    entries: np.ndarray,
+    origins: np.ndarray,
+) -> None:
     """Offer each word the way in from one word ending. `origins` is (ending, context, last offer)."""
     first_arcs, words, scores, targets, back_offs, back_off_scores = grammar
     while context != _NONE:
@@ -91,7 +106,11 @@ def _follow_arcs(grammar: tuple, context: int, score: float, ending: int, entrie
             if origins[word, 2] != ending:  # a longer context has not spoken for this word
                 origins[word, 2] = ending
                 if score + scores[arc] > entries[word]:
-                    entries[word], origins[word, 0], origins[word, 1] = score + scores[arc], ending, targets[arc]
+                    entries[word], origins[word, 0], origins[word, 1] = (
+                        score + scores[arc],
+                        ending,
+                        targets[arc],
+                    )
         score, context = score + back_off_scores[context], back_offs[context]
 
 
@@ -124,7 +143,11 @@ def _search(
             first, last, word = starts[chain], starts[chain + 1] - 1, chain_words[chain]
             for s in range(last, first - 1, -1):
                 if s > first:
-                    arriving, ending, context = tokens[s - 1] + leave[s - 1], histories[s - 1, 0], histories[s - 1, 1]
+                    arriving, ending, context = (
+                        tokens[s - 1] + leave[s - 1],
+                        histories[s - 1, 0],
+                        histories[s - 1, 1],
+                    )
                 elif chain:
                     arriving, ending, context = entries[word], origins[word, 0], origins[word, 1]
                 else:
@@ -138,7 +161,11 @@ def _search(
                     advanced[t, s] = moves
 
             # Keep the best word endings, in order.
-            s = last - pause if chain and tokens[last - pause] + leave[last - pause] > tokens[last] + leave[last] else last
+            s = (
+                last - pause
+                if chain and tokens[last - pause] + leave[last - pause] > tokens[last] + leave[last]
+                else last
+            )
             k = kept
             while k and tokens[s] + leave[s] > best[k - 1]:
                 k -= 1
@@ -151,7 +178,9 @@ def _search(
             entries[word] = _IMPOSSIBLE
         for k in range(kept):
             if best[k] > _IMPOSSIBLE / 2:
-                _follow_arcs(grammar, histories[own[k, 0], 1], best[k], t * kept + k, entries, origins)
+                _follow_arcs(
+                    grammar, histories[own[k, 0], 1], best[k], t * kept + k, entries, origins
+                )
     return origins[-1, 0] if entries[-1] > _IMPOSSIBLE / 2 else _NONE
 
 
@@ -165,7 +194,9 @@ def _trace_states(ends: np.ndarray, advanced: np.ndarray, path: np.ndarray) -> N
             state -= advanced[t, state]
 
 
-def _best_path(acoustic: np.ndarray, net: Network, grammar: Grammar, kept: int, advanced: np.ndarray) -> np.ndarray:
+def _best_path(
+    acoustic: np.ndarray, net: Network, grammar: Grammar, kept: int, advanced: np.ndarray
+) -> np.ndarray:
     states, words = len(net.emitters), int(grammar.words.max()) + 1
     endings = np.empty((len(acoustic), kept, 2), np.int32)
     ending = _search(

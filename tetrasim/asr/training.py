@@ -36,9 +36,18 @@ class _Trainer:
 
     def __post_init__(self) -> None:
         self.frames = np.concatenate([x for x, _ in self.utterances])
-        count, self.variance = sum(map(len, self.topology.units.values())), self.frames.var(axis=0) + 1e-6
-        means, variances = (np.tile(v, (1, count, 1)).astype(float) for v in (self.frames.mean(axis=0), self.variance))
-        self.mixtures, self.stay = Mixtures(np.ones((1, count)), means, variances), np.full(count, 0.7)
+        count, self.variance = (
+            sum(map(len, self.topology.units.values())),
+            self.frames.var(axis=0) + 1e-6,
+        )
+        means, variances = (
+            np.tile(v, (1, count, 1)).astype(float)
+            for v in (self.frames.mean(axis=0), self.variance)
+        )
+        self.mixtures, self.stay = (
+            Mixtures(np.ones((1, count)), means, variances),
+            np.full(count, 0.7),
+        )
         self.counts = np.ones(count)
 
     def flat_start(self, x: np.ndarray, words: list[str]) -> np.ndarray:
@@ -46,15 +55,24 @@ class _Trainer:
         energy = x[:, STATIC - 1]
         loud = np.flatnonzero(energy >= np.percentile(energy, [5, 95]).mean())
         first, last = (loud[0], loud[-1] + 1) if words else (0, 0)
-        said, silence = [s for word in words for s in self.topology.chains(word)[0]], self.topology.units[SILENCE]
+        said, silence = (
+            [s for word in words for s in self.topology.chains(word)[0]],
+            self.topology.units[SILENCE],
+        )
         parts = zip((silence, said, silence), (first, last - first, len(x) - last), strict=True)
-        return np.concatenate([np.array(states, int)[np.arange(n) * len(states) // max(n, 1)] for states, n in parts])
+        return np.concatenate(
+            [np.array(states, int)[np.arange(n) * len(states) // max(n, 1)] for states, n in parts]
+        )
 
     def align(self, x: np.ndarray, words: list[str]) -> np.ndarray:
         """Each frame's state, or -1 throughout if the utterance is too short for its words."""
         net = self.topology.network(words, self.stay)
         states, rows = np.unique(net.emitters, return_inverse=True)
-        path = best_states(self.mixtures.scores(x, states), net._replace(emitters=rows), sentence_grammar(len(words)))
+        path = best_states(
+            self.mixtures.scores(x, states),
+            net._replace(emitters=rows),
+            sentence_grammar(len(words)),
+        )
         return np.full(len(x), -1) if path is None else net.emitters[path]
 
     def update(self, align: Callable[..., np.ndarray], prior: Mixtures | None = None) -> None:
@@ -62,26 +80,49 @@ class _Trainer:
         labels = np.concatenate([align(x, words) for x, words in self.utterances])
         old, prior = self.mixtures, prior or self.mixtures
         self.counts = np.bincount(labels + 1, minlength=len(self.stay) + 1)[1:]
-        visits = np.bincount(labels[np.diff(labels, append=-2) != 0] + 1, minlength=len(self.stay) + 1)[1:]
+        visits = np.bincount(
+            labels[np.diff(labels, append=-2) != 0] + 1, minlength=len(self.stay) + 1
+        )[1:]
         self.stay = (1 - (visits + 3) / (self.counts + 10)).clip(0.05, 0.98)
-        groups = np.split(self.frames[np.argsort(labels, kind="stable")], np.cumsum([(labels < 0).sum(), *self.counts]))[1:-1]
+        groups = np.split(
+            self.frames[np.argsort(labels, kind="stable")],
+            np.cumsum([(labels < 0).sum(), *self.counts]),
+        )[1:-1]
         for _ in range(_STEPS if len(old.weights) > 1 else 1):
-            mass, sums, squares = np.zeros_like(old.weights), np.zeros_like(old.means), np.zeros_like(old.means)
+            mass, sums, squares = (
+                np.zeros_like(old.weights),
+                np.zeros_like(old.means),
+                np.zeros_like(old.means),
+            )
             for state, x in enumerate(groups):
                 normalise(shares := old.joint(x, slice(state, state + 1))[:, 0])
-                mass[:, state], sums[:, state], squares[:, state] = shares.sum(axis=1), shares @ x, shares @ (x * x)
+                mass[:, state], sums[:, state], squares[:, state] = (
+                    shares.sum(axis=1),
+                    shares @ x,
+                    shares @ (x * x),
+                )
             total = (mass + _PRIOR_FRAMES)[..., None]
             means = (sums + _PRIOR_FRAMES * prior.means) / total
-            variances = (squares + _PRIOR_FRAMES * (prior.variances + prior.means**2)) / total - means**2
+            variances = (
+                squares + _PRIOR_FRAMES * (prior.variances + prior.means**2)
+            ) / total - means**2
             weights = mass + _PRIOR_FRAMES * prior.weights + 1e-3
-            old = Mixtures(weights / weights.sum(axis=0), means, np.maximum(variances, _VARIANCE_FLOOR * self.variance))
+            old = Mixtures(
+                weights / weights.sum(axis=0),
+                means,
+                np.maximum(variances, _VARIANCE_FLOOR * self.variance),
+            )
         self.mixtures = old
 
     def split(self, rng: np.random.Generator) -> None:
         """Make two components of each."""
         old = self.mixtures
         nudge = 0.2 * np.sqrt(old.variances) * rng.choice([-1, 1], old.means.shape)
-        self.mixtures = Mixtures(np.vstack([old.weights / 2] * 2), np.vstack([old.means + nudge, old.means - nudge]), np.vstack([old.variances] * 2))
+        self.mixtures = Mixtures(
+            np.vstack([old.weights / 2] * 2),
+            np.vstack([old.means + nudge, old.means - nudge]),
+            np.vstack([old.variances] * 2),
+        )
 
     def add_contexts(self) -> None:
         """Give each phone that is common in some context a copy of its states for that context."""
@@ -89,14 +130,18 @@ class _Trainer:
         uses = collections.Counter[tuple[str, str]]()
         for word, count in said.items():
             for phones in self.topology.pronunciations(word):
-                uses.update(dict.fromkeys(zip(phones, phones_in_context(phones), strict=True), count))
+                uses.update(
+                    dict.fromkeys(zip(phones, phones_in_context(phones), strict=True), count)
+                )
         units, parents = self.topology.units, list(range(len(self.stay)))
         for (phone, name), count in uses.items():
             if count >= _LEAST_USES:
                 units[name] = list(range(len(parents), len(parents) + len(units[phone])))
                 parents += units[phone]
         old, self.stay = self.mixtures, self.stay[parents]
-        self.mixtures = Mixtures(old.weights[:, parents], old.means[:, parents], old.variances[:, parents])
+        self.mixtures = Mixtures(
+            old.weights[:, parents], old.means[:, parents], old.variances[:, parents]
+        )
 
 
 def train_recogniser(
@@ -113,19 +158,32 @@ def train_recogniser(
 
     Without a lexicon, letters stand for phones. Without a language model, a trigram is trained.
     """
-    topology, sentences = Topology({}, lexicon, whole_words), [text.split() for _, text in utterances]
+    topology, sentences = (
+        Topology({}, lexicon, whole_words),
+        [text.split() for _, text in utterances],
+    )
     vocabulary = sorted({word for words in sentences for word in words})
     if unknown := {word for word in vocabulary if not topology.pronunciations(word)}:
         logging.getLogger("tetrasim").warning(
-            "Utterances with words that the lexicon lacks are left out: %s", ", ".join(sorted(unknown)[:10])
+            "Utterances with words that the lexicon lacks are left out: %s",
+            ", ".join(sorted(unknown)[:10]),
         )
-    usable = [(x, words) for (x, _), words in zip(utterances, sentences, strict=True) if len(x) and words and not unknown.intersection(words)]
+    usable = [
+        (x, words)
+        for (x, _), words in zip(utterances, sentences, strict=True)
+        if len(x) and words and not unknown.intersection(words)
+    ]
     if not usable:
         raise CorpusError("no utterance has audio and a transcript whose words can be pronounced")
-    units = sorted({p for word in vocabulary for phones in topology.pronunciations(word) for p in phones})
+    units = sorted(
+        {p for word in vocabulary for phones in topology.pronunciations(word) for p in phones}
+    )
     size = _WORD_STATES if whole_words else _PHONE_STATES
     topology.units = {SILENCE: list(range(_SILENCE_STATES))}
-    topology.units |= {unit: list(range(_SILENCE_STATES + i * size, _SILENCE_STATES + (i + 1) * size)) for i, unit in enumerate(units)}
+    topology.units |= {
+        unit: list(range(_SILENCE_STATES + i * size, _SILENCE_STATES + (i + 1) * size))
+        for i, unit in enumerate(units)
+    }
 
     trainer, rng = _Trainer(usable, topology), np.random.default_rng(0)
     trainer.update(trainer.flat_start)
@@ -145,4 +203,13 @@ def train_recogniser(
     final = trainer.mixtures
     means, variances = (a.reshape(-1, a.shape[-1]) for a in (final.means, final.variances))
     codebook = Codebook.from_means(means, variances, (final.weights * trainer.counts).ravel())
-    return Recogniser(frontend, rate, topology, final, trainer.stay, codebook, language_model or train_ngrams(sentences), word_penalty=_WHOLE_WORD_PENALTY * whole_words)
+    return Recogniser(
+        frontend,
+        rate,
+        topology,
+        final,
+        trainer.stay,
+        codebook,
+        language_model or train_ngrams(sentences),
+        word_penalty=_WHOLE_WORD_PENALTY * whole_words,
+    )

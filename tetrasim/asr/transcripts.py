@@ -34,7 +34,11 @@ def _rows(path: Path, hypotheses: bool) -> Iterator[tuple[str, str, Any]]:
     lines = [line for _, line in read_lines(path)]
     if lines and lines[0].startswith("{") and lines[0].endswith("}"):
         is_cut = '"supervisions"' in lines[0]
-        yield from ((u.id, u.text, u.speaker) for u in listed_utterances(path)) if is_cut else _json_rows(path, hypotheses)
+        yield from (
+            ((u.id, u.text, u.speaker) for u in listed_utterances(path))
+            if is_cut
+            else _json_rows(path, hypotheses)
+        )
         return
     trn = [found for line in lines if (found := _TRN.fullmatch(line))]
     if len(trn) == len(lines) and len({found[2] for found in trn}) > len(trn) / 2:
@@ -47,7 +51,9 @@ def _rows(path: Path, hypotheses: bool) -> Iterator[tuple[str, str, Any]]:
         yield from ((name, text, speakers.get(name)) for name, text in read_table(path))
 
 
-def read_transcripts(path: AnyPath, *, hypotheses: bool = False) -> tuple[dict[str, str], dict[str, Any]]:
+def read_transcripts(
+    path: AnyPath, *, hypotheses: bool = False
+) -> tuple[dict[str, str], dict[str, Any]]:
     """The texts and the speakers, by id. In hypotheses, NeMo's `pred_text` goes before `text`."""
     texts, speakers = dict[str, str](), dict[str, Any]()
     for name, text, speaker in _rows(Path(path), hypotheses):
@@ -59,4 +65,6 @@ def read_transcripts(path: AnyPath, *, hypotheses: bool = False) -> tuple[dict[s
 
 def write_transcripts(path: AnyPath, texts: Mapping[str, str]) -> None:
     """Write ``id words`` lines."""
-    write_bytes(path, "".join(f"{one_word(n)} {t}".rstrip() + "\n" for n, t in texts.items()).encode())
+    write_bytes(
+        path, "".join(f"{one_word(n)} {t}".rstrip() + "\n" for n, t in texts.items()).encode()
+    )

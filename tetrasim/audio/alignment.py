@@ -16,8 +16,10 @@ _PIECE_SECONDS = 2
 _MAX_DRIFT = 0.005
 _DRIFT_FROM_SECONDS = 6  # a shorter pair cannot show it
 _FINE_REACH = 160  # samples
-# Other words of the same talker stay below this likeness, plus this over the root of the seconds.
-_CHANCE_LIKENESS = 0.14, 0.2
+# Other words of the same talker stay below this agreement of phase, and below the first likeness
+# plus the second over the root of the seconds. Only the likeness survives a vocoder.
+_CHANCE_AGREEMENT = 3.5
+_CHANCE_LIKENESS = 0.16, 0.25
 _LEAST_SECONDS = 0.5
 
 
@@ -110,12 +112,25 @@ def _by_waveform(sent: np.ndarray, received: np.ndarray) -> tuple[Alignment, flo
 
 
 def likeness(sent: np.ndarray, received: np.ndarray) -> float:
-    """The correlation between the spectrogram details of aligned signals."""
+    """The correlation between the harmonics in the spectrograms of aligned signals."""
     ours, theirs = _features(sent), _features(received)
     weight = np.sqrt((ours * ours).mean(axis=1, keepdims=True))  # pauses say nothing
-    # Only the harmonics count, since the same vowels recur in any speech.
     ours, theirs = (((x - ndimage.uniform_filter1d(x, 9)) * weight).ravel() for x in (ours, theirs))
     return float(ours @ theirs / (np.linalg.norm(ours) * np.linalg.norm(theirs) + 1e-20))
+
+
+def phase_agreement(sent: np.ndarray, received: np.ndarray) -> float:
+    """How steady the phase between aligned signals is, in multiples of what chance gives."""
+    ours, theirs = (signal.stft(x, nperseg=256)[2][10:64] for x in (sent, received))
+    cross = theirs * ours.conj()
+    votes = (
+        cross
+        / (abs(cross) + 1e-30)
+        * (abs(ours) >= np.percentile(abs(ours), 60, axis=1, keepdims=True))
+    )
+    return float(
+        np.mean(abs(votes.sum(axis=1)) ** 2 / np.maximum(np.count_nonzero(votes, axis=1), 1))
+    )
 
 
 def align(sent: np.ndarray, received: np.ndarray) -> Alignment:
@@ -128,10 +143,10 @@ def align(sent: np.ndarray, received: np.ndarray) -> Alignment:
     if scatter < 4:  # samples; a vocoder keeps no waveform
         found = Alignment(round(found.delay) + rest.delay, found.drift + rest.drift)
     both = found.covered(len(received), len(sent))
-    seconds = len(sent[both]) / RATE
+    pair, seconds = (sent[both], found.apply(received, len(sent))[both]), len(sent[both]) / RATE
     if seconds < max(_LEAST_SECONDS, 0.5 * min(len(sent), len(received)) / RATE) or (
-        likeness(sent[both], found.apply(received, len(sent))[both])
-        < _CHANCE_LIKENESS[0] + _CHANCE_LIKENESS[1] / seconds**0.5
+        phase_agreement(*pair) < _CHANCE_AGREEMENT
+        and likeness(*pair) < _CHANCE_LIKENESS[0] + _CHANCE_LIKENESS[1] / seconds**0.5
     ):
         raise AudioError("these do not belong together: the sent audio is not in the received one")
     return found

@@ -1,8 +1,6 @@
 """Calibrating from files."""
 
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -11,7 +9,7 @@ from tetrasim.calibration.paired import fit_pairs, read_pair
 from tetrasim.calibration.probe import is_probe, make_probe, measure_probe, paper_channel
 from tetrasim.calibration.result import Calibration, codec_table
 from tetrasim.calibration.unpaired import fit_unpaired
-from tetrasim.channel import Channel, load_channel
+from tetrasim.channel import Channel
 from tetrasim.core.errors import AudioError
 from tetrasim.core.files import AnyPath
 from tetrasim.corpus.loading import load_utterances, sample_utterances
@@ -48,9 +46,7 @@ def calibrate_pairs(
         result = fit_pairs(pairs, codec, advance)
     elif measured:
         result = paper_channel(measured, codec)
-        with tempfile.TemporaryDirectory() as folder:
-            result.save(path := Path(folder, "paper.toml"))
-            simulated = load_channel(path)(sent, RATE)
+        simulated = result.through(sent)
         result.examples = {"clean": sent, "real": received, "simulated": simulated}
     else:
         raise AudioError(

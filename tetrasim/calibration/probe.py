@@ -67,7 +67,9 @@ def make_probe() -> Probe:
     for _ in range(_BURSTS):
         shape = tuple(zip(_BURST_HZ, rng.uniform(-25, 0, len(_BURST_HZ)).tolist(), strict=True))
         burst = apply_fir(rng.standard_normal(RATE // 5, np.float32), design(shape, RATE))
-        bursts.append(burst * np.hanning(len(burst)) * amplitude(rng.uniform(-55, -20) - level_db(burst)))
+        bursts.append(
+            burst * np.hanning(len(burst)) * amplitude(rng.uniform(-55, -20) - level_db(burst))
+        )
     add(np.concatenate(bursts))
     add(marks)
     return Probe(np.concatenate(parts).astype(np.float32), silence, sweeps)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from tetrasim.audio.spectra import RATE
 from tetrasim.audio.writing import write_audio
 from tetrasim.calibration.chain import Chain
 from tetrasim.calibration.model import AFTER_CODEC, BEFORE_CODEC, NOISE, OUTPUT, Table, Values
-from tetrasim.channel import FORMAT_VERSION
+from tetrasim.channel import FORMAT_VERSION, load_channel
 from tetrasim.core.files import AnyPath, write_bytes
 
 
@@ -34,6 +35,12 @@ class Calibration:
     """Whether ``real`` is the same speech as the other two."""
     measurements: Any = None
     """The paper's measurements, if the probe was sent."""
+
+    def through(self, x: np.ndarray) -> np.ndarray:
+        """8 kHz audio through the channel, exactly as its file would have it."""
+        with tempfile.TemporaryDirectory() as folder:
+            self.save(path := Path(folder, "channel.toml"))
+            return load_channel(path)(x, RATE)
 
     def save(self, path: AnyPath) -> None:
         """Write the channel file, and the noise under the name that `noise_file` gives."""

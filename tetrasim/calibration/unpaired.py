@@ -95,7 +95,9 @@ class _Statistics:
         # How a piece begins, and how the level moves on from quiet to loud frames, show the level
         # control's times. How the bands move together shows distortion.
         onsets = loudness[self._starts[:, None] + np.arange(0, 24, 3)].mean(axis=0)
-        moves = [_bin_means((np.roll(loudness, -lag) - loudness)[order]) for lag in (-8, -3, -1, 1, 3, 8)]
+        moves = [
+            _bin_means((np.roll(loudness, -lag) - loudness)[order]) for lag in (-8, -3, -1, 1, 3, 8)
+        ]
         groups = spectra[order[len(order) // 2 :]].reshape(-1, 8, 4).mean(axis=2)
         differences = (groups[:, :, None] - groups[:, None]).std(axis=0)[np.triu_indices(8, 1)]
         # One-sided: a wider spread of levels than the corpus has is left to a drawn gain.
@@ -163,7 +165,9 @@ def fit_unpaired(
     if _half_widths(as_recorded, ours.by_piece(fit_spectra(np.concatenate(pieces))))[0]:
         # Recorded at different gains. The radio's noise is the steadiest mark to even them out by.
         gains_db = (as_recorded.mean(axis=0) - as_recorded) @ [0.3, 0.7, 0]
-        real_pieces = [x * np.float32(amplitude(g)) for x, g in zip(real_pieces, gains_db, strict=True)]
+        real_pieces = [
+            x * np.float32(amplitude(g)) for x, g in zip(real_pieces, gains_db, strict=True)
+        ]
     chain = Chain(pieces, codec_table(codec), _pause_noise(real_pieces))
     real_spectra = fit_spectra(np.concatenate(real_pieces))
     ours.widest_spread = theirs.widest_spread = ours.by_piece(fit_spectra(chain.source))[:, 0].std()
@@ -173,9 +177,7 @@ def fit_unpaired(
     fitter.values = {part: v for part, v in fitter.values.items() if part in _PARTS}
     fitter.improve(_STEPS, enough=0.002)
     simulated = chain.exact(fitter.values, 3)
-    gain, speech, noise, tilt = _half_widths(
-        as_recorded, ours.by_piece(fit_spectra(simulated))
-    )
+    gain, speech, noise, tilt = _half_widths(as_recorded, ours.by_piece(fit_spectra(simulated)))
     if speech or noise:  # let the rest of the fit see that spread of signal-to-noise ratios
         offsets = np.hypot(speech, noise) * (2 * (np.arange(len(pieces)) * 0.618 % 1) - 1)
         chain.set_noise_gain(

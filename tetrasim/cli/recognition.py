@@ -16,20 +16,39 @@ if TYPE_CHECKING:
     from tetrasim.asr.pipeline import FeatureSource
 
 _METHODS = click.Choice(["none", "cmvn", "cmc", "cmc-mlr"], case_sensitive=False)
-_frontend = click.option("--frontend", type=click.Choice(["htk", "es201108", "afe"], case_sensitive=False), default="htk")
-_rate = click.option("--rate", type=click.IntRange(4000, 48000), metavar="HZ", help="Resample first.")
+_frontend = click.option(
+    "--frontend", type=click.Choice(["htk", "es201108", "afe"], case_sensitive=False), default="htk"
+)
+_rate = click.option(
+    "--rate", type=click.IntRange(4000, 48000), metavar="HZ", help="Resample first."
+)
 _lm = click.option("--lm", type=options.PATH, metavar="ARPA", help="Use this language model.")
 _CODEBOOK_UTTERANCES = 600
 
 
 def _dsr_options(command: Callable[..., None]) -> Callable[..., None]:
-    scheme = click.option("--dsr", metavar="SCHEME", help="Send the features in packets, e.g. repetition or double8-200+weighted.")
-    loss = click.option("--loss", metavar="PRESET|TRACE|RATE,BURST", help="Lose packets, e.g. condition-3.")
-    codebooks = click.option("--dsr-codebooks", type=options.PATH, help="From `tetrasim dsr train`.")
+    scheme = click.option(
+        "--dsr",
+        metavar="SCHEME",
+        help="Send the features in packets, e.g. repetition or double8-200+weighted.",
+    )
+    loss = click.option(
+        "--loss", metavar="PRESET|TRACE|RATE,BURST", help="Lose packets, e.g. condition-3."
+    )
+    codebooks = click.option(
+        "--dsr-codebooks", type=options.PATH, help="From `tetrasim dsr train`."
+    )
     return scheme(loss(codebooks(options.seed(command))))
 
 
-def _feature_source(frontend: str, rate: int | None, dsr: str | None, loss: str | None, dsr_codebooks: Path | None, seed: int) -> "FeatureSource":
+def _feature_source(
+    frontend: str,
+    rate: int | None,
+    dsr: str | None,
+    loss: str | None,
+    dsr_codebooks: Path | None,
+    seed: int,
+) -> "FeatureSource":
     from tetrasim.asr.pipeline import FeatureSource
     from tetrasim.dsr.quantisers import load_dsr_codebooks
     from tetrasim.dsr.scheme import DsrScheme
@@ -41,10 +60,18 @@ def _feature_source(frontend: str, rate: int | None, dsr: str | None, loss: str 
     return FeatureSource(frontend, rate, scheme, parse_pattern(loss or "none", Path()), seed)
 
 
-def _protect_corpus(target: Path | str, source: Path, utterances: Any, *others: Path | None) -> None:
+def _protect_corpus(
+    target: Path | str, source: Path, utterances: Any, *others: Path | None
+) -> None:
     listing = source.iterdir() if source.is_dir() else [source]
-    named = [p for p in listing if p.name in ("text", "wav.scp", "segments", "utt2spk", "manifest.jsonl") or p == source]
-    protect_inputs(target, [*named, *filter(None, others), *(f for u in utterances for f in u.recording.files)])
+    named = [
+        p
+        for p in listing
+        if p.name in ("text", "wav.scp", "segments", "utt2spk", "manifest.jsonl") or p == source
+    ]
+    protect_inputs(
+        target, [*named, *filter(None, others), *(f for u in utterances for f in u.recording.files)]
+    )
 
 
 def _finish(message: str, failed: int) -> None:
@@ -59,13 +86,30 @@ def _finish(message: str, failed: int) -> None:
 @click.argument("destination", metavar="DEST", type=options.PATH)
 @_frontend
 @_rate
-@click.option("--format", "file_format", type=click.Choice(["kaldi", "htk", "npy"], case_sensitive=False), default="kaldi")
-@click.option("--compensation", type=_METHODS, help="Write 39 values, moved toward those of --like.")
-@click.option("--like", type=options.PATH, metavar="MODEL|SOURCE", help="A model, or a clean corpus.")
+@click.option(
+    "--format",
+    "file_format",
+    type=click.Choice(["kaldi", "htk", "npy"], case_sensitive=False),
+    default="kaldi",
+)
+@click.option(
+    "--compensation", type=_METHODS, help="Write 39 values, moved toward those of --like."
+)
+@click.option(
+    "--like", type=options.PATH, metavar="MODEL|SOURCE", help="A model, or a clean corpus."
+)
 @_dsr_options
 @options.jobs
 def features(
-    source: Path, destination: Path, frontend: str, rate: int | None, file_format: str, compensation: str | None, like: Path | None, jobs: int | None, **dsr: Any
+    source: Path,
+    destination: Path,
+    frontend: str,
+    rate: int | None,
+    file_format: str,
+    compensation: str | None,
+    like: Path | None,
+    jobs: int | None,
+    **dsr: Any,
 ) -> None:
     """Write a corpus's features. DEST/feats.scp says where each utterance's are."""
     if bool(compensation) != bool(like) and compensation != "none":
@@ -82,7 +126,10 @@ def features(
     with progress("utterances") as move:
         run = CorpusRun(work, source, jobs, move)
         written = write_features(run, destination, file_format)
-    _finish(f"Wrote the features of {count(written, 'utterance')}: {destination / 'feats.scp'}", run.failed)
+    _finish(
+        f"Wrote the features of {count(written, 'utterance')}: {destination / 'feats.scp'}",
+        run.failed,
+    )
 
 
 @click.group()
@@ -98,7 +145,15 @@ def asr() -> None:
 @_lm
 @_frontend
 @_rate
-def train(source: Path, model: Path, lexicon: Path | None, whole_words: bool, lm: Path | None, frontend: str, rate: int | None) -> None:
+def train(
+    source: Path,
+    model: Path,
+    lexicon: Path | None,
+    whole_words: bool,
+    lm: Path | None,
+    frontend: str,
+    rate: int | None,
+) -> None:
     """Train a GMM-HMM recogniser and, without --lm, a trigram."""
     import itertools
 
@@ -131,7 +186,16 @@ def train(source: Path, model: Path, lexicon: Path | None, whole_words: bool, lm
 @click.option("--lm-weight", type=click.FloatRange(0, 1000), help="[default: the model's]")
 @_dsr_options
 @options.jobs
-def decode(model: str, source: Path, output: str, compensation: str | None, lm: Path | None, lm_weight: float | None, jobs: int | None, **dsr: Any) -> None:
+def decode(
+    model: str,
+    source: Path,
+    output: str,
+    compensation: str | None,
+    lm: Path | None,
+    lm_weight: float | None,
+    jobs: int | None,
+    **dsr: Any,
+) -> None:
     """Recognise a corpus. MODEL is ours, a CTC model's folder, or ctc:NAME on Hugging Face."""
     from tetrasim.asr import ctc
     from tetrasim.asr.jobs import CorpusRun, CorpusWork, adjusted
@@ -140,13 +204,17 @@ def decode(model: str, source: Path, output: str, compensation: str | None, lm: 
 
     if model.startswith(ctc.PREFIX) or Path(model).is_dir():
         if compensation not in (None, "none") or dsr["dsr"] or dsr["loss"]:
-            raise click.UsageError("a CTC model hears audio; it has no features to compensate or send")
+            raise click.UsageError(
+                "a CTC model hears audio; it has no features to compensate or send"
+            )
         judge = ctc.CtcRecogniser(model.removeprefix(ctc.PREFIX), lm, lm_weight)
         work, jobs = CorpusWork(judge), 1  # PyTorch has its own threads
     else:
         ours = adjusted(load_recogniser(model), lm, lm_weight)
         features = _feature_source(ours.frontend, ours.rate, **dsr)
-        work = CorpusWork(features, compensation or ("none" if features.scheme else "cmc"), model=ours)
+        work = CorpusWork(
+            features, compensation or ("none" if features.scheme else "cmc"), model=ours
+        )
     with progress("utterances") as move:
         run = CorpusRun(work, source, jobs, move)
         _protect_corpus(output, source, run.utterances, Path(model), lm)
@@ -179,7 +247,9 @@ def dsr() -> None:
 @dsr.command("train")
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True, type=options.PATH)
 @click.argument("target", metavar="OUT", type=options.PATH)
-@click.option("--frontend", type=click.Choice(["es201108", "afe"], case_sensitive=False), default="es201108")
+@click.option(
+    "--frontend", type=click.Choice(["es201108", "afe"], case_sensitive=False), default="es201108"
+)
 @click.option("--rate", type=click.IntRange(8000, 16000), default=8000, metavar="HZ")
 def train_dsr(sources: tuple[Path, ...], target: Path, frontend: str, rate: int) -> None:
     """Train the quantisers and their statistics on one or more corpora."""
@@ -187,8 +257,13 @@ def train_dsr(sources: tuple[Path, ...], target: Path, frontend: str, rate: int)
     from tetrasim.corpus.loading import load_utterances, sample_utterances
     from tetrasim.dsr.quantisers import train_dsr_codebooks
 
-    utterances, extract = sample_utterances(sources, _CODEBOOK_UTTERANCES), FeatureSource(frontend, rate)
+    utterances, extract = (
+        sample_utterances(sources, _CODEBOOK_UTTERANCES),
+        FeatureSource(frontend, rate),
+    )
     for source in sources:
         _protect_corpus(target, source, utterances)
-    train_dsr_codebooks([extract(*speech).values for speech in load_utterances(utterances)]).save(target)
+    train_dsr_codebooks([extract(*speech).values for speech in load_utterances(utterances)]).save(
+        target
+    )
     say(f"Wrote {target}")

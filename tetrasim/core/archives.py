@@ -14,7 +14,9 @@ from tetrasim.core.files import AnyPath, atomic_write
 from tetrasim.core.settings import check_version
 
 
-def save_archive(path: AnyPath, kind: str, version: int, facts: dict[str, Any], arrays: dict[str, Any]) -> None:
+def save_archive(
+    path: AnyPath, kind: str, version: int, facts: dict[str, Any], arrays: dict[str, Any]
+) -> None:
     """Write a NumPy .npz file, whose member `about` is JSON."""
     about = json.dumps({"kind": kind, "version": version, **facts}).encode()
     with atomic_write(path) as file:

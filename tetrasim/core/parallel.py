@@ -135,7 +135,9 @@ def _give_up(_: Any) -> None:
     raise TetrasimError("a worker died twice on the same work, perhaps for lack of memory")
 
 
-def in_order(function: Callable[[Any], Any], tasks: Sequence[Any], jobs: int) -> Iterator[tuple[Any, Any]]:
+def in_order(
+    function: Callable[[Any], Any], tasks: Sequence[Any], jobs: int
+) -> Iterator[tuple[Any, Any]]:
     """Each task with its result, in the order of the tasks. One job runs in this process."""
     if min(jobs, len(tasks)) <= 1:
         yield from ((task, function(task)) for task in tasks)

@@ -20,7 +20,9 @@ def _crc_matrix() -> np.ndarray:
     while len(remainders) < _DATA_BITS:
         shifted = remainders[-1] << 1
         remainders.append(shifted ^ _CRC_POLYNOMIAL if shifted & 16 else shifted)
-    return (np.array(remainders[::-1])[:, None] >> np.arange(_CRC_BITS)[::-1] & 1).astype(np.float32)
+    return (np.array(remainders[::-1])[:, None] >> np.arange(_CRC_BITS)[::-1] & 1).astype(
+        np.float32
+    )
 
 
 _CRC = _crc_matrix()
@@ -60,17 +62,26 @@ class Layout(NamedTuple):
         side = round(0.5 + math.sqrt(self.reach + 0.25)) if self.interleaved else 1
         blocks = np.arange(0, frame_count, side * side)
         order = (blocks[:, None] + sending_order(side)).ravel()
-        order = np.minimum(np.append(order, [frame_count] * (len(order) % 2)), frame_count - 1).astype(int)
+        order = np.minimum(
+            np.append(order, [frame_count] * (len(order) % 2)), frame_count - 1
+        ).astype(int)
         first = np.arange(0, len(order), 2)
 
         def at(offset: int) -> np.ndarray:
-            return np.where((first + offset >= 0) & (first + offset < frame_count), first + offset, -1)
+            return np.where(
+                (first + offset >= 0) & (first + offset < frame_count), first + offset, -1
+            )
 
         if self.spread:  # evenly over the reach, and by turns the first and the second of a pair
-            offsets = 2 * np.linspace(-self.reach / 2, self.reach / 2, _SPREAD).round() + np.arange(_SPREAD) % 2
+            offsets = (
+                2 * np.linspace(-self.reach / 2, self.reach / 2, _SPREAD).round()
+                + np.arange(_SPREAD) % 2
+            )
             return [Slot(f"spread{i}", at(int(offset))) for i, offset in enumerate(offsets)]
         slots = [Slot("split", order[::2]), Slot("split", order[1::2])]
-        replicas = [Slot(f"replica{self.replica_bits}", at(o)) for o in (-self.reach, 1 + self.reach)]
+        replicas = [
+            Slot(f"replica{self.replica_bits}", at(o)) for o in (-self.reach, 1 + self.reach)
+        ]
         return slots + replicas * bool(self.replica_bits)
 
 
@@ -85,7 +96,9 @@ def _places(widths: list[int]) -> np.ndarray:
 def pack(indices: np.ndarray, widths: list[int], layout: Layout) -> np.ndarray:
     """Octets (packets, 12 or 13) from indices. Octets and indices both start at their lowest bit."""
     bits = (indices.repeat(widths, axis=1) >> _places(widths) & 1).astype(np.uint8)
-    return np.packbits(np.hstack([bits, _crc(bits)]) if layout.has_crc else bits, axis=1, bitorder="little")
+    return np.packbits(
+        np.hstack([bits, _crc(bits)]) if layout.has_crc else bits, axis=1, bitorder="little"
+    )
 
 
 def unpack(octets: np.ndarray, widths: list[int], layout: Layout) -> tuple[np.ndarray, np.ndarray]:

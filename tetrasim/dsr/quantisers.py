@@ -54,18 +54,28 @@ class Quantiser(NamedTuple):
     def encode(self, x: np.ndarray) -> np.ndarray:
         """The nearest entries' indices, of shape (frames, parts)."""
         indices = np.empty((len(x), len(self.codebooks)), np.int64)
-        for part, ((features, _), codebook) in enumerate(zip(SPLITS[self.name], self.codebooks, strict=True)):
+        for part, ((features, _), codebook) in enumerate(
+            zip(SPLITS[self.name], self.codebooks, strict=True)
+        ):
             scales, centre = self.scales[list(features)], codebook.mean(axis=0)
             entries = (codebook - centre) / scales
-            table = np.vstack([entries.T, -0.5 * (entries * entries).sum(axis=1)]).astype(np.float32)
-            points = np.column_stack([(x[:, features] - centre) / scales, np.ones(len(x))]).astype(np.float32)
+            table = np.vstack([entries.T, -0.5 * (entries * entries).sum(axis=1)]).astype(
+                np.float32
+            )
+            points = np.column_stack([(x[:, features] - centre) / scales, np.ones(len(x))]).astype(
+                np.float32
+            )
             for first in range(0, len(x), 128):
-                indices[first : first + 128, part] = (points[first : first + 128] @ table).argmax(axis=1)
+                indices[first : first + 128, part] = (points[first : first + 128] @ table).argmax(
+                    axis=1
+                )
         return indices
 
     def decode(self, indices: np.ndarray) -> np.ndarray:
         x = np.empty((len(indices), FEATURES), np.float32)
-        for (features, _), codebook, column in zip(SPLITS[self.name], self.codebooks, indices.T, strict=True):
+        for (features, _), codebook, column in zip(
+            SPLITS[self.name], self.codebooks, indices.T, strict=True
+        ):
             x[:, features] = codebook[column]
         return x
 
@@ -95,8 +105,13 @@ def _read(path: Path) -> DsrCodebooks:
     with open_archive(path, "DSR codebooks", FORMAT_VERSION) as (_, arrays):
         quantisers = {}
         for name, parts in SPLITS.items():
-            books = [arrays[f"{name}_{i}"].reshape(1 << bits, len(f)) for i, (f, bits) in enumerate(parts)]
-            quantisers[name] = Quantiser(name, codebooks=books, **{f: arrays[f"{name}_{f}"] for f in _STATISTICS})
+            books = [
+                arrays[f"{name}_{i}"].reshape(1 << bits, len(f))
+                for i, (f, bits) in enumerate(parts)
+            ]
+            quantisers[name] = Quantiser(
+                name, codebooks=books, **{f: arrays[f"{name}_{f}"] for f in _STATISTICS}
+            )
         return DsrCodebooks(quantisers, *(arrays[name] for name in DsrCodebooks._fields[1:]))
 
 
@@ -114,7 +129,9 @@ def train_dsr_codebooks(utterances: Sequence[np.ndarray]) -> DsrCodebooks:
     heard = [x[x[:, -1] > _SILENCE] for x in utterances]
     owners = np.repeat(np.arange(len(heard)), list(map(len, heard)))[:_MOST_FRAMES]
     if len(owners) < _LEAST_FRAMES:
-        raise AudioError(f"training needs {_LEAST_FRAMES // 100} s of speech, not {len(owners) / 100:.0f} s")
+        raise AudioError(
+            f"training needs {_LEAST_FRAMES // 100} s of speech, not {len(owners) / 100:.0f} s"
+        )
     frames = np.concatenate(heard)[:_MOST_FRAMES]
     mean, variance = frames.mean(axis=0, dtype=float), frames.var(axis=0, dtype=float) + 1e-9
     # c1 to c12 keep their proportions; c0 and the energy would outweigh them.
@@ -124,7 +141,10 @@ def train_dsr_codebooks(utterances: Sequence[np.ndarray]) -> DsrCodebooks:
         """Of a(t) and b(t + lag), within utterances."""
         a, b, rows = a - mean, b - mean, []
         for lag in lags:
-            early, late = slice(max(0, -lag), len(a) - max(0, lag)), slice(max(0, lag), len(a) + min(0, lag))
+            early, late = (
+                slice(max(0, -lag), len(a) - max(0, lag)),
+                slice(max(0, lag), len(a) + min(0, lag)),
+            )
             within = (owners[early] == owners[late]).astype(float)
             rows.append(within @ (a[early] * b[late]) / max(within.sum(), 1))
         return np.array(rows)
@@ -132,12 +152,21 @@ def train_dsr_codebooks(utterances: Sequence[np.ndarray]) -> DsrCodebooks:
     quantisers, none = {}, np.zeros(0)
     with threadpool_limits(1):  # for the same result each time
         for seed, (name, parts) in enumerate(SPLITS.items()):
-            own, books = np.sqrt(variance) ** 0.5 * scales**0.5 if name.startswith("spread") else scales, []
+            own, books = (
+                np.sqrt(variance) ** 0.5 * scales**0.5 if name.startswith("spread") else scales,
+                [],
+            )
             for features, bits in parts:
                 points = (frames[:, features] / own[list(features)]).astype(np.float32)
                 points = points[:: 1 + len(points) // (60 << bits)]
-                means = KMeans(1 << bits, init="random", n_init=1, max_iter=25, random_state=seed).fit(points)
-                books.append((means.cluster_centers_ * own[list(features)]).astype(np.float16).astype(np.float32))
+                means = KMeans(
+                    1 << bits, init="random", n_init=1, max_iter=25, random_state=seed
+                ).fit(points)
+                books.append(
+                    (means.cluster_centers_ * own[list(features)])
+                    .astype(np.float16)
+                    .astype(np.float32)
+                )
             draft = Quantiser(name, own, books, none, none, none)
             coded = draft.decode(draft.encode(frames))
             if name == "split":
@@ -149,5 +178,13 @@ def train_dsr_codebooks(utterances: Sequence[np.ndarray]) -> DsrCodebooks:
             quantisers[name] = draft._replace(correlations=correlations, gains=gains, noises=noises)
 
     r = covariances(frames, frames, range(AR_ORDER + 1)).T
-    predictors = np.array([solve_toeplitz(row[:-1] + np.eye(AR_ORDER)[0] * 1e-6, row[1:]) for row in r])
-    return DsrCodebooks(quantisers, mean, variance, predictors, (r[:, 0] - (predictors * r[:, 1:]).sum(axis=1)).clip(1e-6))
+    predictors = np.array(
+        [solve_toeplitz(row[:-1] + np.eye(AR_ORDER)[0] * 1e-6, row[1:]) for row in r]
+    )
+    return DsrCodebooks(
+        quantisers,
+        mean,
+        variance,
+        predictors,
+        (r[:, 0] - (predictors * r[:, 1:]).sum(axis=1)).clip(1e-6),
+    )

@@ -35,7 +35,9 @@ class Received(NamedTuple):
     """The variances of an estimate. Its reliability is the share of the variance that it explains."""
 
 
-def _best_available(count: int, arrivals: list[Arrival], mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _best_available(
+    count: int, arrivals: list[Arrival], mean: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Each frame's finest vector, and the number of its arrival, or -1. Fine ones come first."""
     values, sources = np.tile(mean.astype(np.float32), (count, 1)), np.full(count, -1)
     for number, arrival in reversed(list(enumerate(arrivals))):
@@ -69,15 +71,22 @@ def weigh(count: int, arrivals: list[Arrival], codebooks: DsrCodebooks) -> Recei
         return Received(values, 0 * _trusted(values).reliabilities)
     now = np.arange(count)
     following = np.searchsorted(known, now)
-    before, after = known[np.maximum(following - 1, 0)], known[np.minimum(following, len(known) - 1)]
+    before, after = (
+        known[np.maximum(following - 1, 0)],
+        known[np.minimum(following, len(known) - 1)],
+    )
     coarse = np.array([arrival.quantiser.name != "split" for arrival in arrivals])[sources]
     # At equal distance a full vector goes before a replica, and then the earlier frame.
-    nearest = np.where(2 * abs(after - now) + coarse[after] < 2 * abs(now - before) + coarse[before], after, before)
+    nearest = np.where(
+        2 * abs(after - now) + coarse[after] < 2 * abs(now - before) + coarse[before], after, before
+    )
     lags = nearest - now
     tables = np.array([arrival.quantiser.correlations for arrival in arrivals])
     correlations = tables[sources[nearest], LONGEST_LAG + lags.clip(-LONGEST_LAG, LONGEST_LAG)]
     static = np.sqrt(without_c0(correlations)) * (abs(lags) <= LONGEST_LAG)[:, None]
-    return Received(values[nearest], with_dynamics(static, _WINDOW_MEAN).clip(0, 1).astype(np.float32))
+    return Received(
+        values[nearest], with_dynamics(static, _WINDOW_MEAN).clip(0, 1).astype(np.float32)
+    )
 
 
 def repeat(count: int, arrivals: list[Arrival], codebooks: DsrCodebooks) -> Received:
@@ -125,14 +134,19 @@ def estimate(count: int, arrivals: list[Arrival], codebooks: DsrCodebooks) -> Re
         return weigh(count, arrivals, codebooks)
     edge = _BAND // 2  # unobserved frames on each side, so that every delta has its neighbours
     length = count + 2 * edge
-    precision, pull = np.zeros((length + _BAND, AR_ORDER + 1, FEATURES)), np.zeros((length + _BAND, FEATURES))
+    precision, pull = (
+        np.zeros((length + _BAND, AR_ORDER + 1, FEATURES)),
+        np.zeros((length + _BAND, FEATURES)),
+    )
     for quantiser, frames, values in arrivals:
         precision[edge + frames, 0] += quantiser.gains**2 / quantiser.noises
         pull[edge + frames] += quantiser.gains / quantiser.noises * (values - codebooks.mean)
     own_mean = pull.sum(axis=0) / precision[:, 0].sum(axis=0)
     pull -= precision[:, 0] * own_mean
 
-    whitening = np.vstack([np.ones(FEATURES), -codebooks.predictors.T])[::-1] / np.sqrt(codebooks.surprises)
+    whitening = np.vstack([np.ones(FEATURES), -codebooks.predictors.T])[::-1] / np.sqrt(
+        codebooks.surprises
+    )
     precision[:AR_ORDER, 0] += 1 / (AR_ORDER * codebooks.variance)
     for i in range(AR_ORDER + 1):
         precision[i : length - AR_ORDER + i, : AR_ORDER + 1 - i] += whitening[i] * whitening[i:]
@@ -145,14 +159,24 @@ def estimate(count: int, arrivals: list[Arrival], codebooks: DsrCodebooks) -> Re
     uncertainties = without_c0(variances).reshape(count, -1).clip(0).astype(np.float32)
     typical = without_c0(_prior_variances(codebooks)).ravel()
     features = (pull[edge : edge + count] + own_mean + codebooks.mean).astype(np.float32)
-    return Received(features, (1 - uncertainties / typical).clip(0, 1).astype(np.float32), uncertainties)
+    return Received(
+        features, (1 - uncertainties / typical).clip(0, 1).astype(np.float32), uncertainties
+    )
 
 
 def _prior_variances(codebooks: DsrCodebooks) -> np.ndarray:
     """Of the static features, deltas and accelerations when nothing is known: (3, features)."""
     lags = abs(np.subtract.outer(np.arange(_BAND), np.arange(_BAND)))
     correlations = codebooks.quantisers["split"].correlations[LONGEST_LAG + lags]
-    return np.einsum("di,dj,ijf->df", _DYNAMICS, _DYNAMICS, correlations) * codebooks.variance + 1e-9
+    return (
+        np.einsum("di,dj,ijf->df", _DYNAMICS, _DYNAMICS, correlations) * codebooks.variance + 1e-9
+    )
 
 
-REPAIRS = {"none": drop, "repetition": repeat, "interpolation": interpolate, "weighted": weigh, "mmse": estimate}
+REPAIRS = {
+    "none": drop,
+    "repetition": repeat,
+    "interpolation": interpolate,
+    "weighted": weigh,
+    "mmse": estimate,
+}

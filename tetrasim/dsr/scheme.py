@@ -34,7 +34,12 @@ class DsrScheme:
         self._repair, self.layout = REPAIRS[choose(repair, REPAIRS, "repair")], Layout()
         if match := _SENDING.fullmatch(sending):
             kind = match[1] or match[3]
-            self.layout = Layout(int(match[2] or 0), kind in ("double", "interleave"), kind == "spread", int(match[4]) // 10)
+            self.layout = Layout(
+                int(match[2] or 0),
+                kind in ("double", "interleave"),
+                kind == "spread",
+                int(match[4]) // 10,
+            )
         elif sending or not self.name:
             raise ChannelError(
                 f"unknown scheme {name!r}; write {'|'.join(REPAIRS)}, or one of them after "
@@ -56,10 +61,14 @@ class DsrScheme:
     def encode(self, features: np.ndarray) -> list[bytes]:
         """A packet for every 20 ms of features (frames, 14)."""
         if features.shape[1:] != (FEATURES,) or not np.isfinite(features).all():
-            raise AudioError(f"DSR sends the {FEATURES} features of es201108 or afe, not {features.shape}")
+            raise AudioError(
+                f"DSR sends the {FEATURES} features of es201108 or afe, not {features.shape}"
+            )
         fields = [
             quantiser.encode(features[frames]) * (frames >= 0)[:, None]
-            for quantiser, (_, frames) in zip(self._quantisers, self.layout.slots(len(features)), strict=True)
+            for quantiser, (_, frames) in zip(
+                self._quantisers, self.layout.slots(len(features)), strict=True
+            )
         ]
         return [packet.tobytes() for packet in pack(np.hstack(fields), self._widths, self.layout)]
 
@@ -71,9 +80,15 @@ class DsrScheme:
         slots, size = self.layout.slots(frame_count), self.layout.octets
         count = len(slots[0].frames)
         if len(packets) > count:
-            raise AudioError(f"{frame_count} frames travel in {count} packets, not in {len(packets)}")
-        whole = [n for n, packet in enumerate(packets) if packet is not None and len(packet) == size]
-        octets = np.frombuffer(b"".join(packets[n] or b"" for n in whole), np.uint8).reshape(-1, size)
+            raise AudioError(
+                f"{frame_count} frames travel in {count} packets, not in {len(packets)}"
+            )
+        whole = [
+            n for n, packet in enumerate(packets) if packet is not None and len(packet) == size
+        ]
+        octets = np.frombuffer(b"".join(packets[n] or b"" for n in whole), np.uint8).reshape(
+            -1, size
+        )
         indices, damaged = unpack(octets, self._widths, self.layout)
         arrivals, column = [], 0
         for quantiser, (_, frames) in zip(self._quantisers, slots, strict=True):

@@ -18,12 +18,20 @@ def _share(worst: Score, own: Score, best: Score, name: str) -> dict[str, float]
         return {}
     draws = [score.resampled() for score in (worst, own, best)]
     low, high = central_95(100 * (draws[0] - draws[1]) / np.maximum(draws[0] - draws[2], 1e-9))
-    return {name: 100 * (worst.wer - own.wer) / (worst.wer - best.wer), f"{name}_low": low, f"{name}_high": high}
+    return {
+        name: 100 * (worst.wer - own.wer) / (worst.wer - best.wer),
+        f"{name}_low": low,
+        f"{name}_high": high,
+    }
 
 
 def table_rows(table: Table, scores: dict[Cell, Score]) -> list[dict[str, Any]]:
     """`difference` is paired, from the first cell with the same test and condition."""
-    paper, firsts, rows = dict(zip(table.cells(), table.paper, strict=False)), dict[Any, Score](), []
+    paper, firsts, rows = (
+        dict(zip(table.cells(), table.paper, strict=False)),
+        dict[Any, Score](),
+        [],
+    )
     lossless = next((name for name, losses in table.conditions.items() if losses == "none"), "")
     for cell, score in scores.items():
         row: dict[str, Any] = {"table": table.title, **cell._asdict(), "wer": score.wer}
@@ -40,7 +48,12 @@ def table_rows(table: Table, scores: dict[Cell, Score]) -> list[dict[str, Any]]:
             scheme, usual = DsrScheme(cell.scheme), cell._replace(scheme=BASELINE)
             row |= {"bit_rate": scheme.bit_rate, "delay_ms": scheme.delay_ms}
             if usual._replace(condition=lossless) in scores:
-                row |= _share(scores[usual], score, scores[usual._replace(condition=lossless)], "added_errors_removed")
+                row |= _share(
+                    scores[usual],
+                    score,
+                    scores[usual._replace(condition=lossless)],
+                    "added_errors_removed",
+                )
         rows.append(row)
     return rows
 
@@ -48,12 +61,20 @@ def table_rows(table: Table, scores: dict[Cell, Score]) -> list[dict[str, Any]]:
 def ranking_notes(table: Table, scores: dict[Cell, Score]) -> list[str]:
     """For each condition with loss, whether each scheme beats the one before it in the ranking."""
     notes = []
-    for cell in (c for c in scores if table.ranking[:1] == [c.scheme] and table.conditions[c.condition] != "none"):
+    for cell in (
+        c
+        for c in scores
+        if table.ranking[:1] == [c.scheme] and table.conditions[c.condition] != "none"
+    ):
         exceptions = []
         for worse, better in itertools.pairwise(table.ranking):
-            difference, low, high = scores[cell._replace(scheme=better)].against(scores[cell._replace(scheme=worse)])
+            difference, low, high = scores[cell._replace(scheme=better)].against(
+                scores[cell._replace(scheme=worse)]
+            )
             if high >= 0:
                 verdict = "is worse than" if low > 0 else "cannot be told from"
                 exceptions.append(f"{better} {verdict} {worse} ({difference:+.2f})")
-        notes.append(f"Condition {cell.condition}: the ranking holds{' except that ' * bool(exceptions)}{'; '.join(exceptions)}.")
+        notes.append(
+            f"Condition {cell.condition}: the ranking holds{' except that ' * bool(exceptions)}{'; '.join(exceptions)}."
+        )
     return notes

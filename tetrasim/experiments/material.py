@@ -38,9 +38,14 @@ def _strings(speech: list[Spoken]) -> Iterator[Spoken]:
         words, rng = list(group), Seeds(0, str(speaker)).generator("strings")
         order = rng.permutation(len(words)).tolist()
         while order:
-            chosen = [words[order.pop()] for _ in range(min(rng.integers(*_STRING_WORDS, endpoint=True), len(order)))]
+            chosen = [
+                words[order.pop()]
+                for _ in range(min(rng.integers(*_STRING_WORDS, endpoint=True), len(order)))
+            ]
             pauses = [_EDGE_SECONDS, *rng.uniform(0, _PAUSE_SECONDS, len(chosen) - 1)]
-            x = np.concatenate([np.pad(w[1], (round(p * rate), 0)) for w, p in zip(chosen, pauses, strict=True)])
+            x = np.concatenate(
+                [np.pad(w[1], (round(p * rate), 0)) for w, p in zip(chosen, pauses, strict=True)]
+            )
             x = np.pad(x, (0, round(_EDGE_SECONDS * rate)))
             x += rng.standard_normal(len(x), np.float32) * amplitude(_PAUSE_DB)
             yield chosen[0][0]._replace(text=" ".join(w[0].text for w in chosen)), x, rate
@@ -76,10 +81,16 @@ class Material:
     def _utterances(self, part: str) -> list[Utterance]:
         data = self.recipe.data
         sources = {"train": data.train, "test": data.test}.get(part) or [data.recorded[part]]
-        utterances = by_speaker(u for source in sources for u in distinct_utterances(self.data / source))
+        utterances = by_speaker(
+            u for source in sources for u in distinct_utterances(self.data / source)
+        )
         if len({u.id for u in utterances}) < len(utterances):
             raise ChannelError(f"data.{part}: its corpora have ids in common")
-        return utterances[:: -(-len(utterances) // (data.most_tested or len(utterances))) if part != "train" else 1]
+        return utterances[
+            :: -(-len(utterances) // (data.most_tested or len(utterances)))
+            if part != "train"
+            else 1
+        ]
 
     def speech(self, part: str) -> list[Spoken]:
         """The ``train`` or the ``test`` set, or a recorded one, speaker by speaker."""
@@ -90,8 +101,13 @@ class Material:
 
     def speech_key(self, part: str) -> str:
         if part not in self._keys:
-            described = [(u.id, u.text, u.speaker, u.offset, u.duration, *map(stamp, u.recording.files)) for u in self._utterances(part)]
-            self._keys[part] = key_of(code_key(), described, self.recipe.rate, self.recipe.data.join_words)
+            described = [
+                (u.id, u.text, u.speaker, u.offset, u.duration, *map(stamp, u.recording.files))
+                for u in self._utterances(part)
+            ]
+            self._keys[part] = key_of(
+                code_key(), described, self.recipe.rate, self.recipe.data.join_words
+            )
         return self._keys[part]
 
     def part_of(self, test: str) -> str:
@@ -99,7 +115,11 @@ class Material:
         return test if test in self.recipe.data.recorded else "test"
 
     def _radio(self, name: str) -> Radio:
-        if name not in self.recipe.channels and name.lower() not in PRESETS and not name.endswith(".toml"):
+        if (
+            name not in self.recipe.channels
+            and name.lower() not in PRESETS
+            and not name.endswith(".toml")
+        ):
             known = ", ".join([CLEAN, *self.recipe.channels, *PRESETS])
             raise ChannelError(f"unknown channel {name!r}; give a file or one of {known}")
         return self.recipe.channels.get(name) or Radio(channels=[name])
@@ -112,8 +132,12 @@ class Material:
     def channel_key(self, name: str) -> str:
         kind, radio = self.split_fit(name)
         if not kind:
-            return key_of([channel.fingerprint() for channel in self.channels(name)], self.recipe.seed)
-        return key_of(kind, self.channel_key(radio), self._radio(radio).codec, self.speech_key("train"))
+            return key_of(
+                [channel.fingerprint() for channel in self.channels(name)], self.recipe.seed
+            )
+        return key_of(
+            kind, self.channel_key(radio), self._radio(radio).codec, self.speech_key("train")
+        )
 
     def fitted_file(self, name: str) -> Path:
         return self.cache / f"{self.split_fit(name)[0]}-{self.channel_key(name)}.toml"
@@ -126,13 +150,21 @@ class Material:
             self._channels[name] = [load_channel(self.fitted_file(name))]
         elif name not in self._channels:
             radio = self._radio(name)
-            *earlier, last = (c if c.lower() in PRESETS else self.folder / c for c in radio.channels)
-            self._channels[name] = [*map(load_channel, earlier), load_channel(last, overrides=radio.set)]
+            *earlier, last = (
+                c if c.lower() in PRESETS else self.folder / c for c in radio.channels
+            )
+            self._channels[name] = [
+                *map(load_channel, earlier),
+                load_channel(last, overrides=radio.set),
+            ]
         return self._channels[name]
 
     def through(self, name: str, x: np.ndarray, rate: int, key: str) -> tuple[np.ndarray, int]:
         for copy, channel in enumerate(self.channels(name)):
-            x, rate = channel(x, rate, seed=self.recipe.seed, key=key, copy=copy), channel.output_rate(rate)
+            x, rate = (
+                channel(x, rate, seed=self.recipe.seed, key=key, copy=copy),
+                channel.output_rate(rate),
+            )
         return x, rate
 
     def heard(self, name: str, part: str) -> Iterator[Spoken]:
@@ -164,10 +196,17 @@ class Material:
             result = fit_pairs(pairs, codec)
         elif kind == "unpaired":  # the talkers of the traffic are not those of the clean corpus
             in_logs = order < len(order) // 2
-            result = fit_unpaired(map(received, sent(order[in_logs][:150])), sent(order[~in_logs]), codec)
+            result = fit_unpaired(
+                map(received, sent(order[in_logs][:150])), sent(order[~in_logs]), codec
+            )
         else:
             probe = make_probe().samples
-            result = paper_channel(measure_probe(probe, received(probe)), codec if kind == "paper" else "none")
+            result = paper_channel(
+                measure_probe(probe, received(probe)), codec if kind == "paper" else "none"
+            )
             if kind != "paper":
-                result.stages = [{"type": "resample", "rate": RATE}, *(s for s in result.stages if s["type"] == kind)]
+                result.stages = [
+                    {"type": "resample", "rate": RATE},
+                    *(s for s in result.stages if s["type"] == kind),
+                ]
         result.save(self.fitted_file(name))

@@ -81,7 +81,9 @@ class Table(Settings, frozen=True, kw_only=True):
             raise ChannelError(f"paper: needs {len(self.cells())} figures, one for each cell")
         if not {*(self.gap or ())} <= {*self.train} or not {*self.ranking} <= {*self.schemes}:
             raise ChannelError("gap and ranking may name only the table's own channels and schemes")
-        if not self.conditions or ("" in self.schemes and set(self.conditions.values()) != {"none"}):
+        if not self.conditions or (
+            "" in self.schemes and set(self.conditions.values()) != {"none"}
+        ):
             raise ChannelError("conditions: give at least one, and schemes if packets are lost")
         self.cells()
 

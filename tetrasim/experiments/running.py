@@ -48,26 +48,38 @@ class _Runner:
     def __init__(self, material: Material) -> None:
         self.material, self.recipe = material, material.recipe
         data = self.recipe.data
-        self._lexicon, self._lm = (name and material.data / name for name in (data.lexicon, data.lm))
+        self._lexicon, self._lm = (
+            name and material.data / name for name in (data.lexicon, data.lm)
+        )
         self._files_key = digest_files(filter(None, (self._lexicon, self._lm)))
         self._features: tuple[Any, list[Features]] = None, []
 
     def decoding(self, table: Table, cell: Cell) -> _Decoding:
         losses = parse_pattern(table.conditions[cell.condition], self.material.data)
-        FeatureSource(cell.frontend, scheme=DsrScheme(cell.scheme) if cell.scheme else None)  # checks
+        FeatureSource(
+            cell.frontend, scheme=DsrScheme(cell.scheme) if cell.scheme else None
+        )  # checks
         model = cell.train.replace(SAME, cell.test), cell.frontend, bool(cell.scheme)
         return _Decoding(model, cell.test, cell.compensation, cell.scheme, losses)
 
     def model_file(self, model: tuple[str, str, bool]) -> Path:
         material = self.material
-        trained_on = material.channel_key(model[0]), self.recipe.data.train and material.speech_key("train")
-        key = key_of(*trained_on, model[1:], self.recipe.whole_words, self.recipe.judge, self._files_key)
+        trained_on = (
+            material.channel_key(model[0]),
+            self.recipe.data.train and material.speech_key("train"),
+        )
+        key = key_of(
+            *trained_on, model[1:], self.recipe.whole_words, self.recipe.judge, self._files_key
+        )
         return material.cache / f"model-{key}.npz"
 
     def hypotheses_file(self, job: _Decoding) -> Path:
         material, losses = self.material, job.losses
         tested = material.channel_key(job.test), material.speech_key(material.part_of(job.test))
-        lost = losses and (digest_files([losses.trace]) if losses.trace else losses, self.recipe.loss_patterns)
+        lost = losses and (
+            digest_files([losses.trace]) if losses.trace else losses,
+            self.recipe.loss_patterns,
+        )
         key = key_of(self.model_file(job.model).name, *tested, job.compensation, job.scheme, lost)
         return material.cache / f"hypotheses-{key}.json"
 
@@ -75,7 +87,10 @@ class _Runner:
         channel, frontend, for_packets = model
         pairs, _, rate = training_set(self.material.heard(channel, "train"), frontend)
         if for_packets:
-            features = (FeatureSource(frontend, rate)(*s).values for s in self.material.heard(channel, "train"))
+            features = (
+                FeatureSource(frontend, rate)(*s).values
+                for s in self.material.heard(channel, "train")
+            )
             train_dsr_codebooks(list(features)).save(self.model_file(model).with_suffix(".dsr"))
         train_recogniser(
             pairs,
@@ -91,7 +106,12 @@ class _Runner:
         lm = self._lm or None
         if not lm and self.recipe.data.train:
             lm = self.material.cache / "judge.arpa"
-            write_bytes(lm, to_arpa(train_ngrams(u.text.split() for u, *_ in self.material.speech("train"))).encode())
+            write_bytes(
+                lm,
+                to_arpa(
+                    train_ngrams(u.text.split() for u, *_ in self.material.speech("train"))
+                ).encode(),
+            )
         return CtcRecogniser(str(self.recipe.judge).removeprefix(PREFIX), lm)
 
     def decode(self, job: _Decoding) -> None:
@@ -105,35 +125,66 @@ class _Runner:
             plain = FeatureSource(model.frontend, model.rate)
             if self._features[0] != (job.test, plain):  # neighbouring jobs mostly share them
                 self._features = (job.test, plain), [plain(*spoken) for spoken in speech]
-            scheme = DsrScheme(job.scheme, load_dsr_codebooks(path.with_suffix(".dsr"))) if job.scheme else None
+            scheme = (
+                DsrScheme(job.scheme, load_dsr_codebooks(path.with_suffix(".dsr")))
+                if job.scheme
+                else None
+            )
             for pattern in range(self.recipe.loss_patterns if job.losses else 1):
-                source = dataclasses.replace(plain, scheme=scheme, losses=job.losses, seed=1000 * self.recipe.seed + pattern)
+                source = dataclasses.replace(
+                    plain, scheme=scheme, losses=job.losses, seed=1000 * self.recipe.seed + pattern
+                )
                 runs.append(recognise(model, map(source.sent, self._features[1]), job.compensation))
         write_bytes(self.hypotheses_file(job), json.dumps(list(map(dict, runs))).encode())
 
     def score(self, job: _Decoding) -> Score:
         utterances = [u for u, *_ in self.material.speech(self.material.part_of(job.test))]
         said, speakers = {u.id: u.text for u in utterances}, {u.id: u.speaker for u in utterances}
-        return pooled([score(said, heard, speakers) for heard in json.loads(self.hypotheses_file(job).read_bytes())])
+        return pooled(
+            [
+                score(said, heard, speakers)
+                for heard in json.loads(self.hypotheses_file(job).read_bytes())
+            ]
+        )
 
 
 def run_experiment(
-    recipe_path: AnyPath, data: AnyPath, output: AnyPath, *, jobs: int | None = None, progress: Callable[[int, int], None] = lambda *_: None
+    recipe_path: AnyPath,
+    data: AnyPath,
+    output: AnyPath,
+    *,
+    jobs: int | None = None,
+    progress: Callable[[int, int], None] = lambda *_: None,
 ) -> Results:
     """Run a recipe on the corpora in `data`. What it keeps goes into ``output/cache``."""
     recipe, path = read_recipe(Path(recipe_path)), Path(recipe_path).absolute()
     material = Material(recipe, path.parent, Path(data), Path(output, "cache").absolute())
     with naming(recipe_path):  # all that is wrong shows here, before any work
         runner = _Runner(material)
-        plans = [{cell: runner.decoding(table, cell) for cell in table.cells()} for table in recipe.table]
+        plans = [
+            {cell: runner.decoding(table, cell) for cell in table.cells()} for table in recipe.table
+        ]
         wanted = {runner.hypotheses_file(job): job for plan in plans for job in plan.values()}
-    decodings = sorted((job for file, job in wanted.items() if not file.exists()), key=lambda j: (j.test, j.model[1]))
-    models = [] if recipe.judge else list({runner.model_file(job.model): job.model for job in decodings}.values())
+    decodings = sorted(
+        (job for file, job in wanted.items() if not file.exists()),
+        key=lambda j: (j.test, j.model[1]),
+    )
+    models = (
+        []
+        if recipe.judge
+        else list({runner.model_file(job.model): job.model for job in decodings}.values())
+    )
     models = [model for model in models if not runner.model_file(model).exists()]
     named = dict.fromkeys([*(model[0] for model in models), *(job.test for job in decodings)])
-    fits = [name for name in named if material.split_fit(name)[0] and not material.fitted_file(name).exists()]
+    fits = [
+        name
+        for name in named
+        if material.split_fit(name)[0] and not material.fitted_file(name).exists()
+    ]
 
-    for part in {material.part_of(job.test) for job in decodings} | ({"train"} if models else set()):
+    for part in {material.part_of(job.test) for job in decodings} | (
+        {"train"} if models else set()
+    ):
         material.speech(part)  # read once, before the workers start
     workers, done = 1 if recipe.judge else jobs or core_count(), 0
     phases: list[tuple[Callable[[Any], None], Sequence[Any], int]] = [
@@ -147,7 +198,10 @@ def run_experiment(
 
     tables = []
     for table, plan in zip(recipe.table, plans, strict=True):
-        scores, across = {cell: runner.score(job) for cell, job in plan.items()}, collections.defaultdict(list)
+        scores, across = (
+            {cell: runner.score(job) for cell, job in plan.items()},
+            collections.defaultdict(list),
+        )
         for cell in scores if table.pooled else ():
             if cell.test not in recipe.data.recorded:
                 across[cell._replace(test=ALL_TESTS)].append(scores[cell])

@@ -34,7 +34,9 @@ def _stress_pitch_pulses(frames: np.ndarray, work: np.ndarray, peaks: np.ndarray
         energy, first = 0.0, 0
         for n in range(_FRAME):
             energy += s[n] * s[n]
-            teager[n] = math.floor(abs(s[n] * s[n] - s[max(n - 1, 0)] * s[min(n + 1, _FRAME - 1)]) / 4 + 0.5)
+            teager[n] = math.floor(
+                abs(s[n] * s[n] - s[max(n - 1, 0)] * s[min(n + 1, _FRAME - 1)]) / 4 + 0.5
+            )
         if energy < 100:
             continue
         for n in range(_FRAME):
@@ -74,12 +76,18 @@ def afe(x: np.ndarray, rate: int) -> np.ndarray:
     z = denoise(np.pad(x.astype(float), (0, -len(x) % BLOCK + (2 * LOOKAHEAD + 1) * BLOCK)))
     remove_offset(z, 1023 / 1024)
     window = 0.54 - 0.46 * np.cos(2 * np.pi * (np.arange(_FRAME) + 0.5) / _FRAME)
-    analysis = analysis_at(rate)._replace(emphasis=0.9, window=window, of_power=True, log_floor=-10.0)
+    analysis = analysis_at(rate)._replace(
+        emphasis=0.9, window=window, of_power=True, log_floor=-10.0
+    )
     frames, before = frames_of(z[: len(x)], rate)
     features = np.empty((len(frames), STATIC + 1), np.float32)
     for first in range(0, len(frames), _BATCH):
         part = slice(first, first + _BATCH)
-        _stress_pitch_pulses(batch := frames[part].copy(), np.empty((3, _FRAME)), np.empty(20, np.int64))
+        _stress_pitch_pulses(
+            batch := frames[part].copy(), np.empty((3, _FRAME)), np.empty(20, np.int64)
+        )
         features[part] = cepstra(batch, before[part], analysis)
-    _equalise(features, np.log(analysis.filters.sum(axis=0)) @ analysis.transform, np.zeros(STATIC - 1))
+    _equalise(
+        features, np.log(analysis.filters.sum(axis=0)) @ analysis.transform, np.zeros(STATIC - 1)
+    )
     return features

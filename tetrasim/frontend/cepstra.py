@@ -26,7 +26,9 @@ class Analysis(NamedTuple):
 
 
 @kernel
-def _prepare(frames: np.ndarray, before: np.ndarray, emphasis: float, window: np.ndarray, out: np.ndarray) -> None:
+def _prepare(
+    frames: np.ndarray, before: np.ndarray, emphasis: float, window: np.ndarray, out: np.ndarray
+) -> None:
     for t in range(len(frames)):
         frame, target = frames[t], out[t]
         target[0] = (frame[0] - emphasis * before[t]) * window[0]
@@ -51,12 +53,20 @@ def cepstra(frames: np.ndarray, before: np.ndarray, analysis: Analysis) -> np.nd
         part = slice(first, first + _BATCH)
         batch = frames[part].copy()
         energy[part] = np.einsum("ij,ij->i", batch, batch)
-        _prepare(batch, before[part].copy(), dtype.type(analysis.emphasis), analysis.window, prepared)
-        _strengths(fft.rfft(prepared[: len(batch)]).view(dtype).ravel(), analysis.of_power, strengths[: len(batch)].ravel())
+        _prepare(
+            batch, before[part].copy(), dtype.type(analysis.emphasis), analysis.window, prepared
+        )
+        _strengths(
+            fft.rfft(prepared[: len(batch)]).view(dtype).ravel(),
+            analysis.of_power,
+            strengths[: len(batch)].ravel(),
+        )
         np.matmul(strengths[: len(batch)], analysis.filters, out=bands[part])
     log_bands = np.log(np.maximum(bands, math.exp(analysis.log_floor)))
     log_energy = np.log(np.maximum(energy, math.exp(analysis.energy_log_floor)))
-    return np.column_stack([log_bands @ analysis.transform, log_energy]).astype(np.float32, copy=False)
+    return np.column_stack([log_bands @ analysis.transform, log_energy]).astype(
+        np.float32, copy=False
+    )
 
 
 def cosines(bands: int, orders: np.ndarray) -> np.ndarray:

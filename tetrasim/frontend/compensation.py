@@ -31,7 +31,12 @@ class Codebook(NamedTuple):
 
     @classmethod
     def from_means(
-        cls, means: np.ndarray, variances: np.ndarray | None = None, weights: np.ndarray | None = None, *, entries: int = ENTRIES
+        cls,
+        means: np.ndarray,
+        variances: np.ndarray | None = None,
+        weights: np.ndarray | None = None,
+        *,
+        entries: int = ENTRIES,
     ) -> "Codebook":
         """Reduce a model's Gaussians by k-means, making one of each cluster by matching moments."""
         from sklearn.cluster import KMeans
@@ -39,12 +44,16 @@ class Codebook(NamedTuple):
 
         means = np.asarray(means, float)
         if means.ndim != 2 or len(means) < 2 or not np.isfinite(means).all():
-            raise AudioError(f"a codebook needs rows of finite numbers, not the shape {means.shape}")
+            raise AudioError(
+                f"a codebook needs rows of finite numbers, not the shape {means.shape}"
+            )
         weights = np.ones(len(means)) if weights is None else weights + 1e-12
         spread = means.std(axis=0) + 1e-9
         with threadpool_limits(1):  # for the same result each time
             count = min(entries, len(np.unique((means / spread).round(2), axis=0)))
-            labels = KMeans(count, n_init=1, max_iter=30, random_state=0).fit_predict(means / spread)
+            labels = KMeans(count, n_init=1, max_iter=30, random_state=0).fit_predict(
+                means / spread
+            )
 
         def summed(values: Any) -> np.ndarray:
             np.add.at(sums := np.zeros((count, means.shape[1])), labels, weights[:, None] * values)
@@ -53,10 +62,14 @@ class Codebook(NamedTuple):
         mass = summed(1.0) + 1e-30
         centres = summed(means) / mass
         squares = summed(means**2 + (0 if variances is None else variances)) / mass
-        return cls(mass[:, 0] / weights.sum(), centres, np.maximum(squares - centres**2, 0.02 * spread**2))
+        return cls(
+            mass[:, 0] / weights.sum(), centres, np.maximum(squares - centres**2, 0.02 * spread**2)
+        )
 
     @classmethod
-    def from_features(cls, utterances: Sequence[np.ndarray], *, entries: int = ENTRIES) -> "Codebook":
+    def from_features(
+        cls, utterances: Sequence[np.ndarray], *, entries: int = ENTRIES
+    ) -> "Codebook":
         """Cluster clean features, each of shape (frames, features)."""
         frames = np.concatenate(utterances)
         return cls.from_means(frames[:: 1 + len(frames) // _MOST_POINTS], entries=entries)
@@ -71,7 +84,10 @@ def match_variance(x: np.ndarray, codebook: Codebook) -> np.ndarray:
     """Give each feature the codebook's mean and variance, as far as there are frames to go by."""
     mean, variance = codebook.moments()
     trust = len(x) / (len(x) + _PRIOR_FRAMES)
-    own_mean, own_variance = mean + trust * (x.mean(axis=0) - mean), variance + trust * (x.var(axis=0) - variance)
+    own_mean, own_variance = (
+        mean + trust * (x.mean(axis=0) - mean),
+        variance + trust * (x.var(axis=0) - variance),
+    )
     return (x - own_mean) * np.sqrt(variance / own_variance) + mean
 
 
@@ -80,8 +96,13 @@ def regress(x: np.ndarray, codebook: Codebook) -> np.ndarray:
 
     An utterance with too few such pairs to fix the transform is left as it is.
     """
-    squares = (x * x).sum(axis=1)[:, None] - 2 * x @ codebook.means.T + (codebook.means**2).sum(axis=1)
-    distances, extended = np.sqrt(squares.min(axis=1).clip(0)), np.column_stack([x, np.ones(len(x))])
+    squares = (
+        (x * x).sum(axis=1)[:, None] - 2 * x @ codebook.means.T + (codebook.means**2).sum(axis=1)
+    )
+    distances, extended = (
+        np.sqrt(squares.min(axis=1).clip(0)),
+        np.column_stack([x, np.ones(len(x))]),
+    )
     reliable = distances < distances.mean()
     if reliable.sum() < _PAIRS_FOR_EACH_UNKNOWN * extended.shape[1]:
         return x
@@ -98,13 +119,17 @@ def _best_rows(frames: float, grams: np.ndarray, targets: np.ndarray) -> np.ndar
     w, inverses = np.tile(np.eye(size, size + 1), (blocks, 1, 1)), np.linalg.inv(grams)
     for row in list(range(size)) * _SWEEPS:
         cofactors = np.pad(np.linalg.inv(w[:, :, :-1])[:, :, row], ((0, 0), (0, 1)))
-        along, base = (np.einsum("bij,bj->bi", inverses[:, row], v) for v in (cofactors, targets[:, row]))
+        along, base = (
+            np.einsum("bij,bj->bi", inverses[:, row], v) for v in (cofactors, targets[:, row])
+        )
         a, b = (cofactors * along).sum(axis=1), (cofactors * base).sum(axis=1)
         w[:, row] = base + ((np.sqrt(b * b + 4 * a * frames) - b) / (2 * a))[:, None] * along
     return w
 
 
-def _statistics(x: np.ndarray, precisions: np.ndarray, pulls: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+def _statistics(
+    x: np.ndarray, precisions: np.ndarray, pulls: np.ndarray, size: int
+) -> tuple[np.ndarray, np.ndarray]:
     """The grams and targets of frames, given their expected 1/variance and mean/variance."""
 
     def by_block(values: np.ndarray) -> np.ndarray:
@@ -112,7 +137,9 @@ def _statistics(x: np.ndarray, precisions: np.ndarray, pulls: np.ndarray, size: 
 
     extended = np.pad(by_block(x), ((0, 0), (0, 1), (0, 0)), constant_values=1)
     rows = extended.transpose(0, 2, 1)
-    return (by_block(precisions)[:, :, None] * extended[:, None]) @ rows[:, None], by_block(pulls) @ rows
+    return (by_block(precisions)[:, :, None] * extended[:, None]) @ rows[:, None], by_block(
+        pulls
+    ) @ rows
 
 
 def maximise_likelihood(x: np.ndarray, codebook: Codebook) -> np.ndarray:
@@ -126,7 +153,9 @@ def maximise_likelihood(x: np.ndarray, codebook: Codebook) -> np.ndarray:
     size = 1 if len(x) < _FULL_BLOCKS_FROM else features if features % STATIC else STATIC
     prior = _PRIOR_FRAMES * weights[:, None] / variances
     prior_grams, prior_targets = _statistics(means, prior, prior * means, size)
-    own_spread = np.einsum("kbi,kbj->bij", *(v.reshape(len(means), -1, size) for v in (prior, variances)))
+    own_spread = np.einsum(
+        "kbi,kbj->bij", *(v.reshape(len(means), -1, size) for v in (prior, variances))
+    )
     prior_grams[:, :, range(size), range(size)] += own_spread
 
     table, y = coefficients(means, variances), x
@@ -134,16 +163,24 @@ def maximise_likelihood(x: np.ndarray, codebook: Codebook) -> np.ndarray:
         grams, targets = prior_grams.copy(), prior_targets.copy()
         for first in range(0, len(x), 2048):
             part = slice(first, first + 2048)
-            shares = log_densities(y[part], table) + np.log(weights + 1e-30, dtype=np.float32)[:, None]
+            shares = (
+                log_densities(y[part], table) + np.log(weights + 1e-30, dtype=np.float32)[:, None]
+            )
             normalise(shares)
-            more = _statistics(x[part], shares.T @ (1 / variances), shares.T @ (means / variances), size)
+            more = _statistics(
+                x[part], shares.T @ (1 / variances), shares.T @ (means / variances), size
+            )
             grams, targets = grams + more[0], targets + more[1]
         w = _best_rows(len(x) + _PRIOR_FRAMES, grams, targets)
-        y = (np.einsum("bij,tbj->tbi", w[:, :, :-1], x.reshape(len(x), -1, size)) + w[:, :, -1]).reshape(x.shape)
+        y = (
+            np.einsum("bij,tbj->tbi", w[:, :, :-1], x.reshape(len(x), -1, size)) + w[:, :, -1]
+        ).reshape(x.shape)
     return y
 
 
-def compensate(utterances: Sequence[np.ndarray], codebook: Codebook, method: str = "cmc") -> list[np.ndarray]:
+def compensate(
+    utterances: Sequence[np.ndarray], codebook: Codebook, method: str = "cmc"
+) -> list[np.ndarray]:
     """Compensate the features (frames, features) of one speaker's utterances, or of a single one.
 
     ``cmvn`` matches the mean and the variance. ``cmc`` does that, and then maximises the
@@ -152,11 +189,16 @@ def compensate(utterances: Sequence[np.ndarray], codebook: Codebook, method: str
     method = choose(method, METHODS, "compensation")
     for x in utterances:
         if x.shape[1:] != codebook.means.shape[1:] or not np.isfinite(x).all():
-            raise AudioError(f"expected rows of {codebook.means.shape[1]} finite features, not {x.shape}")
+            raise AudioError(
+                f"expected rows of {codebook.means.shape[1]} finite features, not {x.shape}"
+            )
     if method == "none" or not any(map(len, utterances)):
         return list(utterances)
     if method == "cmc-mlr":
-        return [regress(x.astype(float), codebook).astype(np.float32) if len(x) else x for x in utterances]
+        return [
+            regress(x.astype(float), codebook).astype(np.float32) if len(x) else x
+            for x in utterances
+        ]
     y = match_variance(np.concatenate(utterances).astype(float), codebook)
     y = maximise_likelihood(y, codebook) if method == "cmc" else y
     return np.split(y.astype(np.float32), np.cumsum([len(x) for x in utterances])[:-1])

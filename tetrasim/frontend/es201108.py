@@ -28,7 +28,10 @@ def analysis_at(rate: int) -> Analysis:
     hz = np.geomspace(700 + _LOWEST_HZ, 700 + rate / 2, _BANDS + 2) - 700  # evenly spaced in mel
     edges, bins = np.floor(hz * size / rate + 0.5), np.arange(size // 2 + 1)[:, None]
     low, centre, high = edges[:-2], edges[1:-1], edges[2:]
-    rising, falling = (bins - low + 1) / (centre - low + 1), 1 - (bins - centre) / (high - centre + 1)
+    rising, falling = (
+        (bins - low + 1) / (centre - low + 1),
+        1 - (bins - centre) / (high - centre + 1),
+    )
     filters = np.minimum(rising, falling).clip(0)
     transform = cosines(_BANDS, np.roll(np.arange(STATIC), -1))
     return Analysis(0.97, np.hamming(length), filters, False, _LOG_FLOOR, _LOG_FLOOR, transform)

@@ -6,10 +6,14 @@ import numpy as np
 def coefficients(means: np.ndarray, variances: np.ndarray) -> np.ndarray:
     """For Gaussians (..., features): what multiplies x², x and 1 in each feature's log density."""
     constant = -0.5 * (means**2 / variances + np.log(2 * np.pi * variances))
-    return np.concatenate([-0.5 / variances, means / variances, constant], axis=-1).astype(np.float32)
+    return np.concatenate([-0.5 / variances, means / variances, constant], axis=-1).astype(
+        np.float32
+    )
 
 
-def log_densities(x: np.ndarray, table: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+def log_densities(
+    x: np.ndarray, table: np.ndarray, weights: np.ndarray | None = None
+) -> np.ndarray:
     """An array (..., frames) for `coefficients`. `weights` are exponents on the features' densities."""
     weights = np.ones_like(x) if weights is None else weights
     terms = np.hstack([weights * x * x, weights * x, weights]).astype(np.float32, copy=False)

@@ -19,7 +19,9 @@ def _analysis(rate: int) -> Analysis:
     orders = np.arange(1, STATIC)
     lifter = 1 + _LIFTER / 2 * np.sin(np.pi * orders / _LIFTER)
     transform = cosines(_BANDS, orders) * np.sqrt(2 / _BANDS) * lifter
-    window, filters, transform = (a.astype(np.float32) for a in (np.hamming(length), filters, transform))
+    window, filters, transform = (
+        a.astype(np.float32) for a in (np.hamming(length), filters, transform)
+    )
     return Analysis(0.97, window, filters, False, 0.0, 0.0, transform)
 
 

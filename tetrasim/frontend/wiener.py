@@ -14,7 +14,33 @@ LOOKAHEAD = 2  # blocks, in each stage
 _BINS = 65
 _TINY = math.exp(-10)
 _LEAST_RATIO = 0.079432823
-_CENTRES = (0, 1, 2, 3, 4, 5, 7, 8, 10, 12, 14, 16, 18, 20, 23, 26, 29, 32, 36, 39, 44, 48, 53, 58, 64)
+_CENTRES = (
+    0,
+    1,
+    2,
+    3,
+    4,
+    5,
+    7,
+    8,
+    10,
+    12,
+    14,
+    16,
+    18,
+    20,
+    23,
+    26,
+    29,
+    32,
+    36,
+    39,
+    44,
+    48,
+    53,
+    58,
+    64,
+)
 _REACH = 8  # taps on each side
 
 
@@ -41,7 +67,9 @@ def _spectra(x: np.ndarray) -> np.ndarray:
     for first in range(0, len(frames), 256):
         spectrum = fft.rfft(frames[first : first + 256] * _hann(200), 256)
         fine = spectrum.real**2 + spectrum.imag**2
-        power[first : first + 256] = np.column_stack([(fine[:, :-1:2] + fine[:, 1::2]) / 2, fine[:, -1]])
+        power[first : first + 256] = np.column_stack(
+            [(fine[:, :-1:2] + fine[:, 1::2]) / 2, fine[:, -1]]
+        )
     return power
 
 
@@ -63,7 +91,9 @@ def _detect_speech(levels: np.ndarray, speech: np.ndarray) -> None:
 
 
 @kernel
-def _gains(power: np.ndarray, speech: np.ndarray, state: np.ndarray, gains: np.ndarray, sums: np.ndarray) -> None:
+def _gains(
+    power: np.ndarray, speech: np.ndarray, state: np.ndarray, gains: np.ndarray, sums: np.ndarray
+) -> None:
     """Each bin's gain, and the `sums` of the denoised and the noise amplitudes.
 
     The first stage follows the noise outside `speech`. The second, given no flags, always does.
@@ -99,7 +129,9 @@ def _second_stage_strength(denoised: np.ndarray, noise: np.ndarray, strengths: n
         if t < 10 or snr - tracked < 10:
             tracked += (1 / t if t < 10 else 0.05 if snr < tracked else 0.01) * (snr - tracked)
         if denoised[j + 2] > 100:
-            strength = min(0.8, strength + 0.15) if snr < tracked + 3.5 else max(0.1, strength - 0.3)
+            strength = (
+                min(0.8, strength + 0.15) if snr < tracked + 3.5 else max(0.1, strength - 0.3)
+            )
         strengths[j] = strength
 
 

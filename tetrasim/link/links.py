@@ -93,7 +93,9 @@ def parse_pattern(text: str, folder: Path) -> Pattern | None:
     if text.lower() == "none":
         return None
     if numbers := re.fullmatch(r"(\d*\.?\d+)(?:, ?(\d*\.?\d+))?", rest):
-        return Pattern(model=model or None, rate=float(numbers[1]), burst=numbers[2] and float(numbers[2]))
+        return Pattern(
+            model=model or None, rate=float(numbers[1]), burst=numbers[2] and float(numbers[2])
+        )
     if not (folder / rest).is_file() and not re.search(r"/|\.[a-z]\w+$", rest):
         return Pattern(model=model or None, preset=rest)
     if not model:

@@ -23,7 +23,10 @@ _FIGURES = {
     "added_errors_removed": "added errors removed, %",
 }
 _COLUMNS = ["table", *Cell._fields, "wer", "low", "high", "errors", "words", "paper"]
-_COLUMNS += [name + end for name in _FIGURES for end in ("", "_low", "_high")] + ["bit_rate", "delay_ms"]
+_COLUMNS += [name + end for name in _FIGURES for end in ("", "_low", "_high")] + [
+    "bit_rate",
+    "delay_ms",
+]
 
 
 def _varying(rows: list[Row]) -> list[str]:
@@ -33,13 +36,23 @@ def _varying(rows: list[Row]) -> list[str]:
 
 def _listed(rows: list[Row]) -> tuple[list[str], list[list[str]]]:
     names = _varying(rows)
-    plain = [name for name in ("paper", "bit_rate", "delay_ms") if any(row.get(name) for row in rows)]
+    plain = [
+        name for name in ("paper", "bit_rate", "delay_ms") if any(row.get(name) for row in rows)
+    ]
     figures = [name for name in _FIGURES if any(name in row for row in rows)]
 
     def cells(row: Row) -> list[str]:
-        ranges = (f"{row[n]:.1f} ({row[n + '_low']:.1f} to {row[n + '_high']:.1f})" if n in row else "" for n in figures)
+        ranges = (
+            f"{row[n]:.1f} ({row[n + '_low']:.1f} to {row[n + '_high']:.1f})" if n in row else ""
+            for n in figures
+        )
         wer = f"{row['wer']:.1f} ({row['low']:.1f} to {row['high']:.1f})"
-        return [*(row[name] for name in names), wer, *(str(row.get(name, "")) for name in plain), *ranges]
+        return [
+            *(row[name] for name in names),
+            wer,
+            *(str(row.get(name, "")) for name in plain),
+            *ranges,
+        ]
 
     return [*names, "WER, %", *plain, *map(_FIGURES.__getitem__, figures)], list(map(cells, rows))
 
@@ -47,9 +60,22 @@ def _listed(rows: list[Row]) -> tuple[list[str], list[list[str]]]:
 def _bars(rows: list[Row]) -> Figure:
     figure, axes = plot("WER in %, with its 95 % interval", "", size=(10.4, 1 + 0.27 * len(rows)))
     wer, low, high = (np.array([row[name] for row in rows]) for name in ("wer", "low", "high"))
-    axes.barh(range(len(rows)), wer, xerr=np.maximum([wer - low, high - wer], 0), color="#8fb4d9", label="ours")
-    if known := [(row["paper"], i) for i, row in enumerate(rows) if not isinstance(row["paper"], str)]:
-        axes.plot(*zip(*known, strict=True), "D", color="#c0392b", label="the paper, on its own speech and radio")
+    axes.barh(
+        range(len(rows)),
+        wer,
+        xerr=np.maximum([wer - low, high - wer], 0),
+        color="#8fb4d9",
+        label="ours",
+    )
+    if known := [
+        (row["paper"], i) for i, row in enumerate(rows) if not isinstance(row["paper"], str)
+    ]:
+        axes.plot(
+            *zip(*known, strict=True),
+            "D",
+            color="#c0392b",
+            label="the paper, on its own speech and radio",
+        )
         figure.legend(loc="outside upper right", ncols=2, frameon=False)
     labels = [", ".join(row[name] for name in _varying(rows)) for row in rows]
     axes.set_yticks(range(len(rows)), labels, parse_math=False)
@@ -62,9 +88,17 @@ def _curves(x_label: str, curves: dict[str, list[tuple[Any, Row]]], title: str =
     for label, points in curves.items():
         xs, own = zip(*points, strict=True)
         (line,) = axes.plot(xs, [row["wer"] for row in own], ".-", label=label.replace("$", r"\$"))
-        axes.fill_between(xs, *([row[end] for row in own] for end in ("low", "high")), color=line.get_color(), alpha=0.12, lw=0)
+        axes.fill_between(
+            xs,
+            *([row[end] for row in own] for end in ("low", "high")),
+            color=line.get_color(),
+            alpha=0.12,
+            lw=0,
+        )
         if known := [(x, row["paper"]) for x, row in points if not isinstance(row["paper"], str)]:
-            axes.plot(*zip(*known, strict=True), "D", color=line.get_color(), markerfacecolor="none")
+            axes.plot(
+                *zip(*known, strict=True), "D", color=line.get_color(), markerfacecolor="none"
+            )
     axes.set_title(title, loc="left", fontsize=10, parse_math=False)
     axes.set_ylim(0)
     figure.legend(loc="outside right upper", frameon=False)
@@ -74,10 +108,18 @@ def _curves(x_label: str, curves: dict[str, list[tuple[Any, Row]]], title: str =
 def _figures(table: Table, rows: list[Row]) -> list[Figure]:
     if set(_varying(rows)) != {"scheme", "condition"}:
         return [_bars(rows)]
-    grid = {name: re.fullmatch(r"grid-([\d.]+)-(\d+)", losses) for name, losses in table.conditions.items()}
+    grid = {
+        name: re.fullmatch(r"grid-([\d.]+)-(\d+)", losses)
+        for name, losses in table.conditions.items()
+    }
     if not all(grid.values()):
-        by_scheme = {s: [(r["condition"].replace("$", r"\$"), r) for r in rows if r["scheme"] == s] for s in table.schemes}
-        return [_curves("condition", by_scheme, "Diamonds are the paper's figures." * bool(table.paper))]
+        by_scheme = {
+            s: [(r["condition"].replace("$", r"\$"), r) for r in rows if r["scheme"] == s]
+            for s in table.schemes
+        }
+        return [
+            _curves("condition", by_scheme, "Diamonds are the paper's figures." * bool(table.paper))
+        ]
     figures = []
     for scheme in table.schemes:
         by_burst: dict[str, list[tuple[Any, Row]]] = {}
@@ -98,11 +140,15 @@ def write_results(results: Results, folder: Path) -> None:
     """Write results.csv and report.html."""
     writer = csv.DictWriter(text := io.StringIO(), _COLUMNS)
     writer.writeheader()
-    intervals = "Intervals are 95 % bootstrap intervals, over speakers where there are at least five."
+    intervals = (
+        "Intervals are 95 % bootstrap intervals, over speakers where there are at least five."
+    )
     sections = [Section("About", f"{results.recipe.note} {intervals}")]
     for table, scores in results.tables:
         rows = table_rows(table, scores)
-        writer.writerows({name: _for_spreadsheets(value) for name, value in row.items()} for row in rows)
+        writer.writerows(
+            {name: _for_spreadsheets(value) for name, value in row.items()} for row in rows
+        )
         note = " ".join([table.note, *ranking_notes(table, scores)])
         sections.append(Section(table.title, note, *_listed(rows), figures=_figures(table, rows)))
     write_bytes(folder / "results.csv", text.getvalue().encode())
@@ -115,6 +161,9 @@ def summary_lines(results: Results) -> list[str]:
     for table, scores in results.tables:
         header, rows = _listed(table_rows(table, scores))
         widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-        lines += [table.title, *("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in [header, *rows])]
+        lines += [
+            table.title,
+            *("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in [header, *rows]),
+        ]
         lines += [*ranking_notes(table, scores), ""]
     return lines

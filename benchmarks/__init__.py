@@ -1,0 +1,1 @@
+"""Speed against peers, and fidelity. Run ``python -m benchmarks --help``."""

@@ -1,0 +1,242 @@
+"""Whole commands, start-up included."""
+
+import json
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+import tetrasim
+from benchmarks.harness import (
+    TETRASIM,
+    etsi_program,
+    fastest,
+    make_corpus,
+    pieces,
+    row,
+    run,
+    table,
+    timed,
+    utterances,
+)
+from tetrasim.audio.samples import to_pcm
+from tetrasim.core.parallel import core_count
+from tetrasim.link.etsi_files import to_serial
+
+_BARE_SCRIPT = """import numba, numpy, soundfile, soxr
+@numba.njit(cache=True)
+def first(x): return x[0]
+first(numpy.zeros(1))
+"""
+
+
+def corpora(folder: Path, scale: float) -> None:
+    """Ten hours of read speech, and 100,000 one-second files, times `scale`."""
+    programs = etsi_program("scoder"), etsi_program("sdecoder")
+    script, clips = (
+        Path(__file__).with_name("etsi_script.py"),
+        utterances("read-speech/all.jsonl", 16000),
+    )
+    hours = round(scale * 36000 * 16000 / np.mean([len(x) for x in clips]))
+    table(
+        f"corpus job, {core_count()} cores",
+        "hours",
+        "seconds",
+        "times real time",
+        "peer's seconds",
+        "ratio",
+    )
+    sets = [
+        ("read speech", clips, hours, ("tetra", "tetra-field")),
+        ("one-second files", pieces(1, 16000), round(scale * 100_000), ("tetra",)),
+    ]
+    for name, speech, count, channels in sets:
+        manifest, seconds = make_corpus(folder / name, speech, count)
+        theirs = (
+            timed(sys.executable, script, manifest, folder / "peer", *programs)
+            if all(programs)
+            else np.nan
+        )
+        for channel in channels:
+            run(*TETRASIM, "demo", folder / "warm", "-c", channel)
+            own = timed(*TETRASIM, "corpus", manifest, folder / f"{name}-{channel}", "-c", channel)
+            row(
+                f"{name}, `{channel}`, against the ETSI script",
+                seconds / 3600,
+                own,
+                seconds / own,
+                theirs,
+                theirs / own,
+            )
+
+    for name, speech in (
+        (("AN4", utterances("an4/train.jsonl", 16000)), ("read speech", clips))
+        if shutil.which("sox")
+        else ()
+    ):
+        manifest, seconds = make_corpus(
+            folder / f"amr {name}", speech, max(len(speech), round(2 * len(speech) * scale))
+        )
+        each = 'sox "$0" -r 8000 -t amr-nb -C 0 - | sox -t amr-nb - "$0.out.flac"'
+        found = f"find {shlex.quote(str(manifest.parent))} -name '*[0-9].flac' -print0"
+        theirs = timed(
+            "sh", "-c", f"{found} | xargs -0 -n 1 -P {core_count()} sh -c {shlex.quote(each)}"
+        )
+        own = timed(*TETRASIM, "corpus", manifest, folder / f"amr {name} out", "-c", "amr475")
+        row(
+            f"{name}, `amr475`, against SoX under xargs",
+            seconds / 3600,
+            own,
+            seconds / own,
+            theirs,
+            theirs / own,
+        )
+
+
+def _on_dask(folder: Path, manifest: Path, workers: int) -> float:
+    from distributed import LocalCluster
+
+    with LocalCluster(
+        host="127.0.0.1", n_workers=workers, threads_per_worker=1, dashboard_address=None
+    ) as cluster:
+        command = [*TETRASIM, "corpus", manifest, "--scheduler", cluster.scheduler_address]
+        return timed(*command, folder / f"dask{workers}")
+
+
+def scaling(folder: Path, scale: float) -> None:
+    clips = utterances("read-speech/all.jsonl", 16000)
+    manifest, seconds = make_corpus(folder / "scaling", clips, round(scale * 30 * 3600 / 11))
+    table(f"{seconds / 3600:.0f} hours", "one worker, seconds", "two workers", "ratio")
+    one, two = (timed(*TETRASIM, "corpus", manifest, folder / f"local{n}", "-j", n) for n in (1, 2))
+    row("local", one, two, one / two)
+    one, two = (_on_dask(folder, manifest, workers) for workers in (1, 2))
+    row("Dask", one, two, one / two)
+
+
+def _measured(*command: object) -> tuple[float, float]:
+    """Seconds, and the peak megabytes of the largest process, read by a small parent of its own."""
+    script = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:]); print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+    start = time.perf_counter()
+    output = subprocess.check_output(
+        [sys.executable, "-c", script, *map(str, command)], stderr=subprocess.DEVNULL
+    )
+    return time.perf_counter() - start, int(output.split()[-1]) / 1024
+
+
+def memory(folder: Path, scale: float) -> None:
+    table("`run -c tetra-field`, 48 kHz stereo", "seconds", "peak MB")
+    run(*TETRASIM, "demo", folder / "warm", "-c", "tetra-field")
+    minute = np.stack([to_pcm(pieces(60, 48000)[0])] * 2, axis=1)
+    for hours in (scale, 10 * scale):
+        with soundfile.SoundFile(folder / "long.rf64", "w", 48000, 2, "PCM_16") as file:
+            for _ in range(round(60 * hours)):
+                file.write(minute)
+        row(
+            f"{hours:g} h",
+            *_measured(
+                *TETRASIM, "run", folder / "long.rf64", folder / "long.flac", "-c", "tetra-field"
+            ),
+        )
+    (folder / "long.rf64").unlink()
+
+    tetrasim.write_audio(folder / "clip.flac", pieces(1, 16000)[0], 16000)
+    with (folder / "million.jsonl").open("w") as file:
+        for n in range(1_000_000):
+            path = f"{n // 1000}/{n}.flac" if n >= 3000 else "clip.flac"
+            file.write(
+                json.dumps(
+                    {
+                        "id": f"u{n}",
+                        "audio_filepath": path,
+                        "duration": 1,
+                        "text": "some words " * 8,
+                    }
+                )
+                + "\n"
+            )
+    start, command = (
+        time.perf_counter(),
+        [*TETRASIM, "corpus", folder / "million.jsonl", folder / "million"],
+    )
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        while not any((folder / "million").glob("*.flac")):
+            time.sleep(0.05)
+        waited, status = (
+            time.perf_counter() - start,
+            Path(f"/proc/{process.pid}/status").read_text(),
+        )
+        process.send_signal(signal.SIGINT)
+    table("a million utterances", "seconds to the first file", "peak MB until then")
+    row("JSONL", waited, int(status.split("VmHWM:")[1].split()[0]) / 1024)
+
+
+def _commands(folder: Path, seconds: int) -> Iterator[tuple[str, list, list | None]]:
+    clip, out, bits, chan = (
+        folder / name for name in (f"{seconds}.flac", "out.flac", "bits", "chan")
+    )
+    tetrasim.write_audio(clip, pieces(seconds, 16000)[0], 16000)
+    bits.write_bytes(
+        to_serial(tetrasim.open_codec("tetra").encode(to_pcm(pieces(seconds, 8000)[0])))
+    )
+    for channel in ("narrowband", "tetra", "tetra-radio", "tetra-field"):
+        peer = (
+            ["sox", clip, "-r", 8000, out]
+            if channel == "narrowband" and shutil.which("sox")
+            else None
+        )
+        yield f"run -c {channel}", ["run", clip, out, "-c", channel], peer
+    yield "codec encode", ["codec", "encode", clip, folder / "own", "--codebooks", "builtin"], None
+    sdecoder, ccoder, cdecoder = map(etsi_program, ("sdecoder", "ccoder", "cdecoder"))
+    yield (
+        "codec decode",
+        ["codec", "decode", bits, folder / "a.raw", "--codebooks", "builtin"],
+        sdecoder and [sdecoder, bits, folder / "a.raw"],
+    )
+    yield "codec protect", ["codec", "protect", bits, chan], ccoder and [ccoder, bits, chan]
+    yield (
+        "codec recover",
+        ["codec", "recover", chan, folder / "back"],
+        cdecoder and [cdecoder, chan, folder / "back"],
+    )
+    yield (
+        "loss generate",
+        ["loss", "generate", folder / "t.txt", "--preset", "EP3", "--packets", 50 * seconds],
+        None,
+    )
+    yield "loss fit", ["loss", "fit", folder / "t.txt", "--json"], None
+
+
+def commands(folder: Path, lengths: tuple[int, ...]) -> None:
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    (folder / "bare.py").write_text(_BARE_SCRIPT)
+    table("start-up", "seconds")
+    row("`tetrasim --help`", fastest(lambda: run(*TETRASIM, "--help")))
+    row(
+        "a bare script that calls one cached Numba function",
+        fastest(lambda: run(sys.executable, folder / "bare.py")),
+    )
+    cells: dict[str, list[str]] = {}
+    for seconds in lengths:
+        for name, arguments, peer in _commands(folder, seconds):
+            run(*TETRASIM, *arguments)
+            own = fastest(lambda arguments=arguments: run(*TETRASIM, *arguments))
+            cells.setdefault(name, []).append(
+                f"{own:.2f}" + (f" ({fastest(lambda peer=peer: run(*peer)):.3f})" if peer else "")
+            )
+    table("seconds (those of SoX or ETSI's program)", *(f"{seconds} s" for seconds in lengths))
+    for name, own_cells in cells.items():
+        row(f"`{name}`", *own_cells)
+
+
+def in_scratch(job, *arguments: object) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        job(Path(folder), *arguments)

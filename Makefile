@@ -5,7 +5,10 @@ BIN = $(VENV)/bin
 EXTRAS ?= test
 comma = ,
 
-.PHONY: demo test lint
+DATA ?= data/corpora
+RECIPES ?= paper dsr
+
+.PHONY: demo test lint recipes
 
 demo: $(VENV)/.installed
 	$(BIN)/tetrasim demo
@@ -18,6 +21,13 @@ lint: $(VENV)/.installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# AN4= and FSDD= name local copies to use instead of downloading.
+recipes: $(VENV)/.installed-amr+sox
+	$(BIN)/python recipes/get_data.py "$(DATA)" $(if $(AN4),--an4 "$(AN4)") $(if $(FSDD),--fsdd "$(FSDD)")
+	for name in $(RECIPES); do \
+		$(BIN)/tetrasim experiment recipes/$$name.toml --data "$(DATA)" -o results/$$name || exit; \
+	done
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

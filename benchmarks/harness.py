@@ -50,7 +50,7 @@ def pieces(seconds: float, rate: int) -> list[np.ndarray]:
 def fastest(function: Callable[[], object]) -> float:
     """The best time of a few runs, or of one if it is slow."""
     times = []
-    while (len(times) < 3 and sum(times) < 8) or sum(times) < _ENOUGH_SECONDS:
+    while (len(times) < 3 and sum(times) < 2) or sum(times) < _ENOUGH_SECONDS:
         start = time.perf_counter()
         function()
         times.append(time.perf_counter() - start)

@@ -61,8 +61,11 @@ def corpora(folder: Path, scale: float) -> None:
     ]
     for name, speech, count, channels in sets:
         manifest, seconds = make_corpus(folder / name, speech, count)
+        # The script's time is proportional to the files, so a fifth of them is enough to time.
+        part = manifest.with_name("part.jsonl")
+        part.write_text("".join(manifest.read_text().splitlines(True)[: count // 5]))
         theirs = (
-            timed(sys.executable, script, manifest, folder / "peer", *programs)
+            5 * timed(sys.executable, script, part, folder / "peer", *programs)
             if all(programs)
             else np.nan
         )
@@ -114,7 +117,7 @@ def _on_dask(folder: Path, manifest: Path, workers: int) -> float:
 
 def scaling(folder: Path, scale: float) -> None:
     clips = utterances("read-speech/all.jsonl", 16000)
-    manifest, seconds = make_corpus(folder / "scaling", clips, round(scale * 30 * 3600 / 11))
+    manifest, seconds = make_corpus(folder / "scaling", clips, round(scale * 20 * 3600 / 11))
     table(f"{seconds / 3600:.0f} hours", "one worker, seconds", "two workers", "ratio")
     one, two = (timed(*TETRASIM, "corpus", manifest, folder / f"local{n}", "-j", n) for n in (1, 2))
     row("local", one, two, one / two)
@@ -124,7 +127,10 @@ def scaling(folder: Path, scale: float) -> None:
 
 def _measured(*command: object) -> tuple[float, float]:
     """Seconds, and the peak megabytes of the largest process, read by a small parent of its own."""
-    script = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:]); print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+    script = (
+        "import resource as r, subprocess, sys; subprocess.run(sys.argv[1:]);"
+        "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+    )
     start = time.perf_counter()
     output = subprocess.check_output(
         [sys.executable, "-c", script, *map(str, command)], stderr=subprocess.DEVNULL

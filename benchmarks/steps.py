@@ -1,5 +1,6 @@
 """Each stage, codec, link, front end and adapter through the Python API, beside its fastest peer."""
 
+import functools
 import importlib
 import shutil
 import tempfile
@@ -240,6 +241,9 @@ def compare(cases: Callable[[Path], Iterator[Case]], lengths: tuple[int, ...]) -
         *(f"{seconds} s" for seconds in lengths),
         "fastest peer at the longest",
     )
+    peer_speed = functools.cache(
+        lambda f, seconds, rate: speed(f, pieces(seconds, rate)[:10], rate)
+    )
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         for name, rate, function, peers in cases(Path(folder)):
             cells, best = [], ""
@@ -247,7 +251,7 @@ def compare(cases: Callable[[Path], Iterator[Case]], lengths: tuple[int, ...]) -
                 inputs = pieces(seconds, rate)
                 own, theirs = (
                     speed(function, inputs, rate),
-                    {n: speed(f, inputs[:10], rate) for n, f in peers.items()},
+                    {n: peer_speed(f, seconds, rate) for n, f in peers.items()},
                 )
                 best = max(theirs, key=theirs.get, default="")
                 cells.append(f"{own:,.0f}" + (f" ({own / theirs[best]:.1f})" if best else ""))

@@ -1,4 +1,5 @@
 import html.parser
+import itertools
 import shutil
 import tomllib
 
@@ -64,7 +65,7 @@ def test_other_words_of_the_same_talker_are_refused(data):
         for row in rows(data / "an4" / "train.jsonl")[:200:2]
     ]
     clips, radio = [x for x in clips if len(x) > 16000], load_channel("tetra-radio")
-    for x, other in zip(clips, clips[1:], strict=False):
+    for x, other in itertools.pairwise(clips):
         assert abs(align(x, radio(x, 8000)).delay) < 16
         with pytest.raises(TetrasimError):
             align(x, radio(other, 8000))

@@ -13,7 +13,7 @@ from tetrasim.core.errors import CorpusError
 
 _RESAMPLINGS = 2000
 _MOST_GROUPS = 2000
-_FEWEST_SPEAKERS = 5
+_FEWEST_SPEAKERS = 4.5
 
 
 def words_of(text: str, *, exact: bool = False) -> list[str]:
@@ -121,7 +121,13 @@ def score(
                 confusions.update(zip(ours, theirs, strict=False))
 
     labels = [str((speakers or {}).get(name) or f"\0{name}") for name in references]
-    by_speaker = len({label for label in labels if label[0] != "\0"}) >= _FEWEST_SPEAKERS
+    # Speakers count by their share of the words: two who say nearly everything are still two.
+    shares = (
+        np.bincount(np.unique(labels, return_inverse=True)[1], counts[:, 0]) / counts[:, 0].sum()
+    )
+    by_speaker = (
+        any(label[0] != "\0" for label in labels) and 1 / (shares @ shares) >= _FEWEST_SPEAKERS
+    )
     groups = np.unique(labels if by_speaker else list(references), return_inverse=True)[1]
     missing, unexpected = (
         [n for n in references if n not in hypotheses],

@@ -24,7 +24,7 @@ _CONTEXT_PASSES = 3
 _LEAST_USES = 5  # of a phone in a context, for it to get states of its own
 _PRIOR_FRAMES = 6  # what the earlier model weighs against a component's own frames
 _VARIANCE_FLOOR = 0.05  # of the overall variance
-_WHOLE_WORD_PENALTY = 20.0
+_WHOLE_WORD_PENALTY = 10.0
 _STEPS = 3  # of expectation-maximisation in a pass
 PASSES = sum(_PASSES_BY_SIZE.values()) + _CONTEXT_PASSES
 
@@ -48,7 +48,7 @@ class _Trainer:
             Mixtures(np.ones((1, count)), means, variances),
             np.full(count, 0.7),
         )
-        self.counts = np.ones(count)
+        self.counts: np.ndarray = np.ones(count)
 
     def flat_start(self, x: np.ndarray, words: list[str]) -> np.ndarray:
         """The words spread evenly over the loud part, and silence on either side."""

@@ -41,7 +41,7 @@ class Alignment(NamedTuple):
         return padded(x, 0, length)
 
     def describe(self) -> str:
-        return f"delay {self.delay / RATE:.4f} s, clock drift {self.drift * 1e6:+.0f} ppm"
+        return f"delay {self.delay / RATE:.4f} s, clock drift {round(self.drift * 1e6):+} ppm"
 
     def covered(self, received_length: int, length: int) -> slice:
         """The sent samples for which there are received ones."""

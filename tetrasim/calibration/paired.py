@@ -142,5 +142,6 @@ def fit_pairs(
         result.findings[f"Distance on audio left out of the fit, {name}"] = (
             f"{log_mel_distance(*signals, frames):.2f} dB"
         )
-    result.examples = {"clean": sent, "real": received, "simulated": simulated}
+    examples = {"clean": sent, "real": received, "simulated": simulated}
+    result.examples = {name: x[usable] for name, x in examples.items()}
     return result

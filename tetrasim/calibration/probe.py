@@ -111,9 +111,9 @@ class Measurements(NamedTuple):
                 for hz in (200, 300, 500, 1000, 2000, 3000, 3400)
             )
             found[f"Response to the sweep at {level} dB"] = ", ".join(gains) + " dB"
-            levels = ", ".join(f"{db:.0f}" for db in harmonics)
+            levels = " ".join(f"{db:.0f}" if db > -100 else "." for db in harmonics)
             found[f"Harmonics 2 to 21 of the sweep at {level} dB"] = (
-                f"{levels} dB (THD {thd:.1f} %)"
+                f"{levels} dB (THD {thd:.1f} %; a dot is under the noise)"
             )
         return found
 

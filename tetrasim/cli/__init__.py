@@ -1,5 +1,6 @@
 """The ``tetrasim`` command. Each subcommand imports the library only when it runs."""
 
+import gc
 import os
 import sys
 
@@ -46,3 +47,5 @@ def main() -> None:
         fail("interrupted", 130)
     except (TetrasimError, OSError, MemoryError) as error:
         fail(describe(error), 1)
+    finally:
+        gc.freeze()  # or the interpreter goes through all of Numba's objects as it ends

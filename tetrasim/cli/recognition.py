@@ -165,7 +165,8 @@ def train(
 
     utterances, passes = distinct_utterances(source), itertools.count(1)
     _protect_corpus(model, source, utterances, lexicon, lm)
-    pronunciations, ngrams = lexicon and read_lexicon(lexicon), lm and read_arpa(lm)
+    pronunciations = read_lexicon(lexicon) if lexicon else None
+    ngrams = read_arpa(lm) if lm else None
     with progress("passes") as move:
         train_recogniser(
             *training_set(load_utterances(utterances), frontend, rate),

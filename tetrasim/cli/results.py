@@ -16,7 +16,8 @@ def _describe(result: dict[str, Any], first: str) -> list[str]:
         count(result[f"{kind}s"], kind) for kind in ("substitution", "deletion", "insertion")
     )
     lines = [
-        f"{result['file']}: WER {result['wer']:.2f} % (95 % interval over {result['resampled']}: {low:.2f} to {high:.2f})",
+        f"{result['file']}: WER {result['wer']:.2f} % "
+        f"(95 % interval over {result['resampled']}: {low:.2f} to {high:.2f})",
         f"  {count(result['words'], 'word')} in {count(result['utterances'], 'utterance')}: {errors}",
     ]
     for key, meaning in (
@@ -35,7 +36,8 @@ def _describe(result: dict[str, Any], first: str) -> list[str]:
         low, high = result["difference_interval"]
         verdict = "within chance" if low <= 0 <= high else "better" if high < 0 else "worse"
         lines.append(
-            f"  against {first}: {result['difference']:+.2f} (paired interval {low:+.2f} to {high:+.2f}), {verdict}"
+            f"  against {first}: {result['difference']:+.2f} "
+            f"(paired interval {low:+.2f} to {high:+.2f}), {verdict}"
         )
     return lines
 

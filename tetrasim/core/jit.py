@@ -63,6 +63,12 @@ class _Cache(FunctionCache):
         super().__init__(function)
         self._cache_file._source_stamp = _source_digest(Path(function.__code__.co_filename))
 
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Numba would first import all that it can compile, a third of our start-up. Code that
+        # allocates nothing needs none of it to run.
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):  # a full disk costs the next run time, not this run its result
             super().save_overload(sig, data)

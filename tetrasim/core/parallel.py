@@ -142,7 +142,7 @@ def in_order(
     if min(jobs, len(tasks)) <= 1:
         yield from ((task, function(task)) for task in tasks)
         return
-    waiting, following = {}, 0
+    waiting, following = dict[int, Any](), 0
     with closing(LocalPool(functools.partial(_each, function), min(jobs, len(tasks)))) as pool:
         for batch in spread(pool, enumerate(tasks), _give_up):
             waiting |= {number: result for (number, _), result in batch}

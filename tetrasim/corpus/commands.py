@@ -38,7 +38,8 @@ class _Decoder(NamedTuple):
 
 
 _NUMBER = r"[\d.:]+k?"
-_TYPES = "wav|wavpcm|flac|sph|nist|aiff?|au|mp3|ogg|vorbis|opus|gsm|amr-nb|raw|[su](8|16|24|32)|f32|[sua][wlb]"
+_TYPES = "wav|wavpcm|flac|sph|nist|aiff?|au|mp3|ogg|vorbis|opus|gsm|amr-nb|raw"
+_TYPES += "|[su](8|16|24|32)|f32|[sua][wlb]"
 _FILTERS = r"((pan|volume|aresample|atempo|asetrate|channelmap|highpass|lowpass)=[\w.=|*+<:-]+,?)+"
 _DECODERS = {
     "cat": _Decoder("", {}, ""),

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 _DATA_BITS, _CRC_BITS, _CRC_POLYNOMIAL = 88, 4, 0b10011
-_SPREAD = 5
+_SPREAD = 4
 
 
 def _crc_matrix() -> np.ndarray:

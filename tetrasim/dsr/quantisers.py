@@ -18,19 +18,17 @@ FORMAT_VERSION = 1
 FEATURES = 14
 LONGEST_LAG = 30  # frames; beyond it, a frame says nothing about another
 AR_ORDER = 3
-_CEPSTRA = tuple(range(12))
 _ALL = tuple(range(FEATURES))
 # Each quantiser's parts: the features that a part covers, and its bits.
 SPLITS: dict[str, tuple[tuple[tuple[int, ...], int], ...]] = {
     "split": (*(((k, k + 1), 6) for k in range(0, 12, 2)), ((12, 13), 8)),
     "replica4": ((_ALL, 4),),
     "replica8": ((_ALL, 8),),
-    # Five coarse descriptions that group the features differently, so that their errors differ.
-    "spread0": (((0, 1, 2, 12, 13), 10), (_CEPSTRA[3:], 11)),
-    "spread1": (((0, 2, 4, 6, 8, 12, 13), 11), ((1, 3, 5, 7, 9, 10, 11), 10)),
-    "spread2": (((1, 3, 6, 9, 12, 13), 10), ((0, 2, 4, 5, 7, 8, 10, 11), 10)),
-    "spread3": (((2, 3, 7, 10, 12, 13), 10), ((0, 1, 4, 5, 6, 8, 9, 11), 11)),
-    "spread4": (((0, 4, 5, 11, 12, 13), 10), ((1, 2, 3, 6, 7, 8, 9, 10), 11)),
+    # Four coarse descriptions that group the features differently, so that their errors differ.
+    "spread0": (((2, 9, 12, 13), 8), ((0, 4, 5, 7, 11), 9), ((1, 3, 6, 8, 10), 9)),
+    "spread1": (((9, 10, 12, 13), 8), ((2, 4, 5, 6, 7), 9), ((0, 1, 3, 8, 11), 9)),
+    "spread2": (((4, 5, 12, 13), 8), ((2, 3, 6, 7, 10), 9), ((0, 1, 8, 9, 11), 9)),
+    "spread3": (((1, 2, 12, 13), 8), ((0, 4, 5, 7, 8), 9), ((3, 6, 9, 10, 11), 9)),
 }
 _BUILTIN = Path(__file__).with_name("builtin.npz")
 _MOST_FRAMES, _LEAST_FRAMES = 150_000, 6000

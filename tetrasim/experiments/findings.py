@@ -74,7 +74,6 @@ def ranking_notes(table: Table, scores: dict[Cell, Score]) -> list[str]:
             if high >= 0:
                 verdict = "is worse than" if low > 0 else "cannot be told from"
                 exceptions.append(f"{better} {verdict} {worse} ({difference:+.2f})")
-        notes.append(
-            f"Condition {cell.condition}: the ranking holds{' except that ' * bool(exceptions)}{'; '.join(exceptions)}."
-        )
+        but = f" except that {'; '.join(exceptions)}" if exceptions else ""
+        notes.append(f"Condition {cell.condition}: the ranking holds{but}.")
     return notes

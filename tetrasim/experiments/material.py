@@ -40,7 +40,7 @@ def _strings(speech: list[Spoken]) -> Iterator[Spoken]:
         while order:
             chosen = [
                 words[order.pop()]
-                for _ in range(min(rng.integers(*_STRING_WORDS, endpoint=True), len(order)))
+                for _ in range(min(int(rng.integers(*_STRING_WORDS, endpoint=True)), len(order)))
             ]
             pauses = [_EDGE_SECONDS, *rng.uniform(0, _PAUSE_SECONDS, len(chosen) - 1)]
             x = np.concatenate(

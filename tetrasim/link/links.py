@@ -94,7 +94,9 @@ def parse_pattern(text: str, folder: Path) -> Pattern | None:
         return None
     if numbers := re.fullmatch(r"(\d*\.?\d+)(?:, ?(\d*\.?\d+))?", rest):
         return Pattern(
-            model=model or None, rate=float(numbers[1]), burst=numbers[2] and float(numbers[2])
+            model=model or None,
+            rate=float(numbers[1]),
+            burst=float(numbers[2]) if numbers[2] else None,
         )
     if not (folder / rest).is_file() and not re.search(r"/|\.[a-z]\w+$", rest):
         return Pattern(model=model or None, preset=rest)

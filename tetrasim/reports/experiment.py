@@ -88,13 +88,8 @@ def _curves(x_label: str, curves: dict[str, list[tuple[Any, Row]]], title: str =
     for label, points in curves.items():
         xs, own = zip(*points, strict=True)
         (line,) = axes.plot(xs, [row["wer"] for row in own], ".-", label=label.replace("$", r"\$"))
-        axes.fill_between(
-            xs,
-            *([row[end] for row in own] for end in ("low", "high")),
-            color=line.get_color(),
-            alpha=0.12,
-            lw=0,
-        )
+        low, high = ([row[end] for row in own] for end in ("low", "high"))
+        axes.fill_between(xs, low, high, color=line.get_color(), alpha=0.12, lw=0)
         if known := [(x, row["paper"]) for x, row in points if not isinstance(row["paper"], str)]:
             axes.plot(
                 *zip(*known, strict=True), "D", color=line.get_color(), markerfacecolor="none"
@@ -141,7 +136,7 @@ def write_results(results: Results, folder: Path) -> None:
     writer = csv.DictWriter(text := io.StringIO(), _COLUMNS)
     writer.writeheader()
     intervals = (
-        "Intervals are 95 % bootstrap intervals, over speakers where there are at least five."
+        "Intervals are 95 %, by bootstrap over speakers or, with under five, over utterances."
     )
     sections = [Section("About", f"{results.recipe.note} {intervals}")]
     for table, scores in results.tables:

@@ -150,8 +150,12 @@ def calibration_report(result: "Calibration") -> list[Section]:
         for level, gains, levels in zip(
             measured.levels_db, measured.response_db, measured.harmonics_db, strict=True
         ):
-            response_axes.plot(measured.hz, gains, label=f"sweep at {level} dB")
-            harmonic_axes.plot(np.arange(2, len(levels) + 2), levels, ".-")
+            response_axes.plot(
+                measured.hz, np.where(gains > -100, gains, np.nan), label=f"sweep at {level} dB"
+            )
+            harmonic_axes.plot(
+                np.arange(2, len(levels) + 2), np.where(levels > -100, levels, np.nan), "o-"
+            )
         response_axes.legend()
         harmonic_axes.set_xticks(range(2, 22, 2))
         sections.append(Section("Response to the sweeps", figures=[response], half=True))

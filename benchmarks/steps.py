@@ -80,7 +80,8 @@ def stages(folder: Path) -> Iterator[Case]:
         "level",
         8000,
         ours("level", target_db=-26),
-        augmenting("LoudnessNormalization") | through("sox RAW RAW norm -6"),
+        (augmenting("LoudnessNormalization") if installed("loudness") else {})
+        | through("sox RAW RAW norm -6"),
     )
     yield "noise, hiss", 8000, ours("noise", kind="hiss", snr_db=10), augmenting("AddGaussianSNR")
     yield (

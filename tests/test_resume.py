@@ -3,7 +3,7 @@ import resource
 import signal
 import subprocess
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
@@ -55,12 +55,18 @@ def test_a_killed_run_resumes_to_the_same_bytes(big, tmp_path, send, number):
     assert not list(tmp_path.rglob("*.partial"))
 
 
+def children_of(parent):
+    for path in Path("/proc").glob("[0-9]*/status"):
+        with suppress(OSError):
+            if f"PPid:\t{parent}\n" in path.read_text():
+                yield int(path.parent.name)
+
+
 @pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="finds the workers in /proc")
 def test_a_dead_worker_does_not_stop_the_run(big, tmp_path):
     source, expected = big
     run = under_way(source, tmp_path)
-    children = subprocess.check_output(["pgrep", "-P", str(run.pid)]).split()
-    os.kill(int(children[0]), signal.SIGKILL)
+    os.kill(next(children_of(run.pid)), signal.SIGKILL)
     assert run.wait(60) == 0
     assert tree(tmp_path) == expected
 

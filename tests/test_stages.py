@@ -61,7 +61,7 @@ def p56(x, rate):
 @pytest.mark.parametrize("pause_seconds", [0, 10, 140])
 def test_the_active_level_is_that_of_p56(speech, pause_seconds):
     x = np.concatenate([speech, np.zeros(8000 * pause_seconds, "f4"), speech])
-    assert active_level_db(x, 8000) == pytest.approx(p56(x, 8000), abs=0.01)
+    assert active_level_db(x, 8000) == pytest.approx(p56(x, 8000), abs=0.02)
     assert active_level_db(x, 8000) == pytest.approx(active_level_db(speech, 8000), abs=0.2)
     assert active_level_db(tone(1000, 10, amplitude=1), 8000) == pytest.approx(-3.01, abs=0.05)
 

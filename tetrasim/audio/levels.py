@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from tetrasim.core.jit import kernel
-from tetrasim.core.vectors import address, fill, load, store, where
+from tetrasim.core.vectors import LANES, address, fill, load, store, total, where, zeros
 
 # ITU-T P.56, method B.
 _TIME_CONSTANT_SECONDS = 0.03
@@ -13,7 +13,9 @@ _HANGOVER_SECONDS = 0.2
 _MARGIN_DB = 15.9
 _STEPS = 32  # more than its 15, for float audio quieter or louder than 16 bits can hold
 _THRESHOLDS = (2.0 ** np.arange(-27, _STEPS - 27)).astype(np.float32)
-_EXACT_COUNT = 1 << 20  # float32 counts this far without rounding
+_STEP_SECONDS = 0.002  # the envelope is slow, so it is followed in steps and not sample by sample
+_EXACT_COUNT = 1 << 20  # steps; float32 counts this far without rounding
+_RUN = 256
 
 
 def amplitude(db: float) -> float:
@@ -29,34 +31,46 @@ def level_db(x: np.ndarray) -> float:
 
 @kernel
 def _energy(x: np.ndarray) -> float:
-    sum_0 = sum_1 = sum_2 = sum_3 = 0.0  # four, so that no addition waits for the one before
-    for n in range(0, len(x) - 3, 4):
-        sum_0 += np.float64(x[n]) ** 2
-        sum_1 += np.float64(x[n + 1]) ** 2
-        sum_2 += np.float64(x[n + 2]) ** 2
-        sum_3 += np.float64(x[n + 3]) ** 2
-    for n in range(len(x) - len(x) % 4, len(x)):
-        sum_0 += np.float64(x[n]) ** 2
-    return sum_0 + sum_1 + sum_2 + sum_3
+    energy, whole = 0.0, len(x) - len(x) % _RUN
+    for start in range(0, whole, _RUN):  # short sums in float32, and their total in float64
+        squares = fill(0, 64)
+        for n in range(start, start + _RUN, 64):
+            squares += load(address(x) + n, 64) * load(address(x) + n, 64)
+        energy += total(squares)
+    for n in range(whole, len(x)):
+        energy += x[n] * x[n]
+    return energy
 
 
 @kernel
-def _count_active(x: np.ndarray, decay: float, hangover: int, counts: np.ndarray) -> None:
-    """For each threshold, the samples at which the envelope is above it or was so lately."""
-    thresholds = load(address(_THRESHOLDS), _STEPS)
-    until = fill(-1, _STEPS)  # the last sample that each threshold's hangover covers
+def _active_level(x: np.ndarray, every: int, decay: float, hangover: int, overall: float) -> float:
+    # For each threshold, count the steps at which the envelope is above it or was so lately.
+    thresholds, counts = load(address(_THRESHOLDS), _STEPS), zeros(_STEPS)
+    since, active = fill(hangover + 1, _STEPS), fill(0, _STEPS)
     smooth = envelope = 0.0
-    for part in range(len(counts)):
-        active = fill(0, _STEPS)
-        samples = address(x) + part * _EXACT_COUNT
-        for n in range(min(_EXACT_COUNT, len(x) - part * _EXACT_COUNT)):
-            smooth = decay * smooth + ((1 - decay) * abs(samples[n]) + 1e-20)  # never denormal
-            envelope = decay * envelope + (1 - decay) * smooth
-            now = fill(n, _STEPS)
-            until = where(thresholds <= envelope, now + hangover, until)
-            active += where(now <= until, 1, 0)
-        until -= _EXACT_COUNT
-        store(address(counts) + part * _STEPS, active)
+    for step in range(len(x) // every):
+        rectified = fill(0, LANES)
+        for n in range(step * every, (step + 1) * every, LANES):
+            rectified += abs(load(address(x) + n, LANES))
+        smooth = decay * smooth + ((1 - decay) / every * total(rectified) + 1e-20)  # never denormal
+        envelope = decay * envelope + (1 - decay) * smooth
+        since = where(thresholds <= envelope, 0, since + 1)
+        active += where(since <= hangover, every, 0)
+        if step % _EXACT_COUNT == 0:
+            store(counts, load(counts, _STEPS) + active)
+            active = fill(0, _STEPS)
+    store(counts, load(counts, _STEPS) + active)
+
+    level_before = excess_before = 0.0
+    for k in range(_STEPS):
+        if counts[k] == 0:
+            break
+        level = overall + 10 * math.log10(len(x) / counts[k])
+        excess = level - 20 * math.log10(_THRESHOLDS[k]) - _MARGIN_DB
+        if excess <= 0 < excess_before:
+            return level + (level_before - level) * excess / (excess - excess_before)
+        level_before, excess_before = level, excess
+    return overall
 
 
 def active_level_db(x: np.ndarray, rate: int) -> float:
@@ -65,19 +79,6 @@ def active_level_db(x: np.ndarray, rate: int) -> float:
     It is the level at that threshold of activity which lies 15.9 dB below it. Audio too short
     or sparse to have one gets its rms level.
     """
-    overall = level_db(x)
-    counts = np.empty((-(-len(x) // _EXACT_COUNT), _STEPS), np.float32)
-    decay = math.exp(-1 / (_TIME_CONSTANT_SECONDS * rate))
-    _count_active(
-        np.ascontiguousarray(x, np.float32), decay, round(_HANGOVER_SECONDS * rate), counts
-    )
-    before = None
-    for threshold, active in zip(_THRESHOLDS.tolist(), counts.sum(0, float).tolist(), strict=True):
-        if not active or overall == -math.inf:
-            break
-        level = overall + 10 * math.log10(len(x) / active)
-        excess = level - 20 * math.log10(threshold) - _MARGIN_DB
-        if excess <= 0 and before:
-            return level + (before[0] - level) * excess / (excess - before[1])
-        before = (level, excess) if excess > 0 else None
-    return overall
+    x, every = np.ascontiguousarray(x, np.float32), LANES * math.ceil(_STEP_SECONDS * rate / LANES)
+    decay = math.exp(-every / (_TIME_CONSTANT_SECONDS * rate))
+    return _active_level(x, every, decay, round(_HANGOVER_SECONDS * rate / every), level_db(x))

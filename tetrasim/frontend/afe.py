@@ -88,6 +88,8 @@ def afe(x: np.ndarray, rate: int) -> np.ndarray:
         )
         features[part] = cepstra(batch, before[part], analysis)
     _equalise(
-        features, np.log(analysis.filters.sum(axis=0)) @ analysis.transform, np.zeros(STATIC - 1)
+        features,
+        np.log(analysis.filters.sum(axis=0, dtype=float)) @ analysis.transform,
+        np.zeros(STATIC - 1),
     )
     return features

@@ -16,9 +16,11 @@ _BANDS, _LOWEST_HZ, _LOG_FLOOR = 23, 64, -50.0
 def remove_offset(x: np.ndarray, pole: float) -> None:
     """s(n) = x(n) - x(n-1) + pole s(n-1), in place."""
     before = s = 0.0
-    for n in range(len(x)):
-        s, before = x[n] - before + pole * s, x[n]
-        x[n] = s = s if abs(s) > 1e-100 else 0.0  # silence would decay into slow, denormal numbers
+    for start in range(0, len(x), 256):
+        s = s if abs(s) > 1e-12 else 0.0  # silence would decay into slow, denormal numbers
+        for n in range(start, min(start + 256, len(x))):
+            s, before = (x[n] - before) + pole * s, x[n]
+            x[n] = s
 
 
 @functools.cache
@@ -34,17 +36,17 @@ def analysis_at(rate: int) -> Analysis:
     )
     filters = np.minimum(rising, falling).clip(0)
     transform = cosines(_BANDS, np.roll(np.arange(STATIC), -1))
-    return Analysis(0.97, np.hamming(length), filters, False, _LOG_FLOOR, _LOG_FLOOR, transform)
+    window, filters = np.hamming(length).astype(np.float32), filters.astype(np.float32)
+    return Analysis(0.97, window, filters, False, _LOG_FLOOR, _LOG_FLOOR, transform)
 
 
 def frames_of(s: np.ndarray, rate: int) -> tuple[np.ndarray, np.ndarray]:
     """The frames, and the sample before each."""
-    frames = frame_view(np.append(0.0, s), _FRAMING[rate][0] + 1, rate // 100)
+    frames = frame_view(np.append(s.dtype.type(0), s), _FRAMING[rate][0] + 1, rate // 100)
     return frames[:, 1:], frames[:, 0]
 
 
 def es201108(x: np.ndarray, rate: int) -> np.ndarray:
     """c1 to c12, c0 and the log energy."""
-    s = x.astype(float)
-    remove_offset(s, 0.999)
-    return cepstra(*frames_of(s, rate), analysis_at(rate))
+    remove_offset(x, 0.999)
+    return cepstra(*frames_of(x, rate), analysis_at(rate))

@@ -7,13 +7,26 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from tetrasim.audio.filters import Fir, apply_fir, design
+from tetrasim.audio.filters import Fir, apply_fir, design, round_up
 from tetrasim.audio.noises import modulate
 from tetrasim.core.jit import kernel
+from tetrasim.core.vectors import (
+    LANES,
+    address,
+    fill,
+    floats,
+    load,
+    maximum,
+    minimum,
+    sqrt,
+    store,
+    total,
+)
 from tetrasim.stages.base import Context, Gain, Level, Stage
 
 Milliseconds = Annotated[float, Meta(ge=0, le=10_000)]
 _CONTROL_SECONDS = 0.001
+_MOST_POINTS = 64
 _QUIETEST = 1e-7
 _NEPERS = math.log(10) / 20  # in a decibel
 
@@ -42,29 +55,33 @@ def _follow(
     every: int,
     levels: np.ndarray,
 ) -> None:
-    """The mean of the envelope over each `every` samples, from its starting value on."""
+    """The envelope after each `every` samples, a multiple of 8, from its starting value on."""
     for point in range(len(levels)):
-        start, total = min(point * every, len(x) - 1), 0.0
-        end = min(start + every, len(x))
-        for n in range(start, end):
-            sample = np.sqrt(x[n] * x[n] + turned[n] * turned[n]) + _QUIETEST
-            rising = (1 - attack) * envelope + attack * sample
-            falling = (1 - release) * envelope + release * sample
-            # The faster of the two gets nearer to the sample, from below or from above.
-            envelope = max(rising, falling) if attack >= release else min(rising, falling)
-            total += envelope
-        levels[point] = total / (end - start)
+        magnitudes = fill(_QUIETEST, 8)
+        for n in range(point * every, min((point + 1) * every, len(x) - 7), 8):
+            real, imaginary = load(address(x) + n, 8), load(address(turned) + n, 8)
+            magnitudes += sqrt(real * real + imaginary * imaginary)
+        mean = total(magnitudes) * (1 / every)
+        rising, falling = (
+            (1 - attack) * envelope + attack * mean,
+            (1 - release) * envelope + release * mean,
+        )
+        if (point + 1) * every <= len(x):
+            envelope = rising if mean > envelope else falling
+        levels[point] = envelope
 
 
 @kernel
 def _look_up(levels: np.ndarray, knots: np.ndarray, gains: np.ndarray) -> None:
     """Replace each level by the gain of a curve that is straight between knots and level beyond."""
-    for point in range(len(levels)):
-        level, gain = levels[point], gains[0]
+    slopes = floats(_MOST_POINTS)
+    for k in range(len(knots) - 1):
+        slopes[k] = (gains[k + 1] - gains[k]) / (knots[k + 1] - knots[k])
+    for point in range(0, len(levels), LANES):
+        level, gain = load(address(levels) + point, LANES), fill(gains[0], LANES)
         for k in range(len(knots) - 1):
-            slope = (gains[k + 1] - gains[k]) / (knots[k + 1] - knots[k])
-            gain += slope * (min(max(level, knots[k]), knots[k + 1]) - knots[k])
-        levels[point] = gain
+            gain += slopes[k] * (minimum(maximum(level, knots[k]), knots[k + 1]) - knots[k])
+        store(address(levels) + point, gain)
 
 
 class Compressor(Stage, frozen=True, kw_only=True):
@@ -77,9 +94,10 @@ class Compressor(Stage, frozen=True, kw_only=True):
 
     threshold_db: Level | None = None
     ratio: Annotated[float, Meta(ge=1, le=1000)] = 4
-    curve: Annotated[tuple[tuple[Level, Gain], ...], Meta(min_length=1, max_length=64)] | None = (
-        None
-    )
+    curve: (
+        Annotated[tuple[tuple[Level, Gain], ...], Meta(min_length=1, max_length=_MOST_POINTS)]
+        | None
+    ) = None
     attack_ms: Milliseconds = 5
     release_ms: Milliseconds = 100
     lookahead_ms: Milliseconds = 0
@@ -103,12 +121,12 @@ class Compressor(Stage, frozen=True, kw_only=True):
         threshold = self.threshold_db or 0
         curve = self.curve or ((threshold, 0), (threshold + 200, 200 / self.ratio - 200))
         knots, gains = np.array(curve).T.copy() * _NEPERS
-        every = round(_CONTROL_SECONDS * context.rate)
+        every = round_up(round(_CONTROL_SECONDS * context.rate), 8)
         attack, release = (
-            -math.expm1(-1000 / (context.rate * max(milliseconds, 1e-3)))
+            -math.expm1(-1000 * every / (context.rate * max(milliseconds, 1e-3)))
             for milliseconds in (self.attack_ms, self.release_ms)
         )
-        course = np.empty(len(x) // every + 2, np.float32)
+        course = np.empty(round_up(len(x) // every + 2, LANES), np.float32)
         _follow(
             x, apply_fir(x, _QUADRATURE), 10 ** (self.start_db / 20), attack, release, every, course
         )
@@ -118,5 +136,5 @@ class Compressor(Stage, frozen=True, kw_only=True):
             course = np.interp(
                 points + self.lookahead_ms / 1000 * context.rate / every, points, course
             )
-        modulate(x, np.exp(course, dtype=float), float(every))
+        modulate(x, np.exp(course, dtype=np.float32), every)
         return x

@@ -37,17 +37,27 @@ _OFFSET_LOSS = _offset_loss()
 
 
 @kernel
-def _shift_bins(spectra: np.ndarray, gains: np.ndarray, added: np.ndarray) -> None:
+def _shift_bins(
+    spectra: np.ndarray, gains: np.ndarray, work: np.ndarray, added: np.ndarray
+) -> None:
     """As printed: bin b adds to bin n b, with its phase times n."""
     top = spectra.shape[1] - 1
+    re, im, turn_re, turn_im = work[0], work[1], work[2], work[3]
     for frame in range(len(spectra)):
-        for b in range(1, top // 2 + 1):
-            value = spectra[frame, b]
-            magnitude = np.sqrt(value.real * value.real + value.imag * value.imag)
-            turn = value * (np.float32(1) / max(magnitude, np.float32(1e-18)))
-            for n in range(2, min(len(gains) + 1, top // b) + 1):
-                value *= turn
-                added[frame, n * b] += gains[n - 2] * value
+        spectrum, target = spectra[frame], added[frame]
+        for b in range(top // 2 + 1):
+            re[b], im[b] = spectrum[b].real, spectrum[b].imag
+        for b in range(top // 2 + 1):
+            magnitude = np.sqrt(re[b] * re[b] + im[b] * im[b]) + np.float32(1e-18)
+            turn_re[b], turn_im[b] = re[b] / magnitude, im[b] / magnitude
+        for n in range(2, len(gains) + 2):
+            for b in range(top // n + 1):
+                re[b], im[b] = (
+                    re[b] * turn_re[b] - im[b] * turn_im[b],
+                    re[b] * turn_im[b] + im[b] * turn_re[b],
+                )
+            for b in range(1, top // n + 1):
+                target[n * b] += complex(gains[n - 2] * re[b], gains[n - 2] * im[b])
 
 
 @kernel
@@ -135,13 +145,13 @@ class Harmonics(Stage, frozen=True, kw_only=True):
         analysis, synthesis = _windows(size, overlap)
         y = padded(x, size - hop, (len(x) // hop + 2 * overlap - 1) * hop)
         frames, batch = frame_view(y.copy(), size, hop), max(4, _BATCH_SAMPLES // size)
-        power = np.empty(size // 4 + 2, np.float32)
+        work = np.empty((4, size // 4 + 2), np.float32)
         for first in range(0, len(frames), batch):
             spectra = fft.rfft(frames[first : first + batch] * analysis)
             added = np.zeros_like(spectra)
             if self.method == "printed":
-                _shift_bins(spectra, gains, added)
+                _shift_bins(spectra, gains, work, added)
             else:
-                _shift_lobes(spectra, gains, power, added)
+                _shift_lobes(spectra, gains, work[0], added)
             _overlap_add(fft.irfft(added, overwrite_x=True), synthesis, hop, y[first * hop :])
         return y[size - hop :][: len(x)]

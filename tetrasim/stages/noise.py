@@ -35,12 +35,19 @@ class Loop(NamedTuple):
     def play(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """`count` samples from a random start. They hold a part that is not silent."""
         # Any sample of the excerpt may be the audible one, so silent stretches get their share.
-        heard = rng.choice(self.starts) + rng.integers(self.block)
-        start = (heard - rng.integers(max(1, count - self.block))) % len(self.samples)
-        head = self.samples[start : start + count]
-        return np.concatenate(
-            [head, np.resize(self.samples[: count - len(head)], count - len(head))]
-        )
+        a, b, c = rng.random(3).tolist()
+        heard = self.starts[int(a * len(self.starts))] + int(b * self.block)
+        start = (heard - int(c * max(1, count - self.block))) % len(self.samples)
+        played, done = np.empty(count, np.float32), 0
+        while done < count:
+            # Once round from the recording; after that, double what there is.
+            lap = len(self.samples)
+            source = (
+                self.samples[(start + done) % lap :] if done < lap else played[done % lap : done]
+            )
+            played[done : done + len(source)] = source[: count - done]
+            done += len(source)
+        return played
 
 
 def crossfade(ending: np.ndarray, beginning: np.ndarray) -> np.ndarray:

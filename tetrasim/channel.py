@@ -205,6 +205,6 @@ def _override(tables: list[Any], target: str, value: Any) -> None:
         if not isinstance(table, dict) or "choice" in table or "uniform" in table:
             raise ChannelError(f"cannot set {target}: {field} is not a plain table; set it whole")
     if value is not None:
-        table[fields[-1]] = given(value)
+        table.update(given({fields[-1]: value}))
     elif table.pop(fields[-1], None) is None:
         raise ChannelError(f"cannot remove {target}: it is not set")

@@ -47,7 +47,8 @@ class Given(str):
 def given(tree: Any) -> Any:
     """Mark all text in a tree as `Given` here and now."""
     if isinstance(tree, dict):
-        return {name: given(value) for name, value in tree.items()}
+        # msgspec tells a union's members by a `type` that is exactly a str.
+        return {name: value if name == "type" else given(value) for name, value in tree.items()}
     if isinstance(tree, list | tuple):
         return [given(value) for value in tree]
     if not isinstance(tree, str | Path):

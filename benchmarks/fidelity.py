@@ -7,7 +7,7 @@ import numpy as np
 from scipy import signal
 
 import tetrasim
-from benchmarks.harness import data_folder, etsi_program, row, speed, table, utterances
+from benchmarks.harness import data_folder, etsi_program, row, table, utterances
 from tetrasim.audio.spectra import decibels, log_mel_distance, power_spectra
 from tetrasim.calibration.paired import aligned_pair, fit_pairs
 from tetrasim.calibration.unpaired import fit_unpaired
@@ -61,7 +61,6 @@ def codecs() -> None:
         "300-3400 Hz",
         "1 % bit errors",
         "log-spectral distance, dB",
-        "times real time",
     )
     for name, fields in variants.items():
         channel, damaged = (
@@ -74,7 +73,6 @@ def codecs() -> None:
             *(_pesq(channel, speech) for speech in sets),
             _pesq(damaged, read),
             distance,
-            speed(lambda x, c=channel: c(x, 8000), read, 8000),
         )
 
 

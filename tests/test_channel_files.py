@@ -94,10 +94,16 @@ def test_overrides_need_a_label_to_tell_stages_apart(tmp_path):
 
 @pytest.mark.parametrize(
     "overrides",
-    [{"codec.link": {"type": "loss", "rate": 1}}, {"codec.link.type": "loss", "codec.link.rate": 1}],
+    [
+        {"codec.link": {"type": "loss", "rate": 1}},
+        {"codec.link.type": "loss", "codec.link.rate": 1},
+    ],
 )
 def test_an_override_can_add_a_link(overrides):
-    assert load_channel("tetra", overrides=overrides).simulate(X, 8000).events["codec.lost_frames"] == 1
+    assert (
+        load_channel("tetra", overrides=overrides).simulate(X, 8000).events["codec.lost_frames"]
+        == 1
+    )
 
 
 def test_a_printed_preset_is_a_channel_file(tmp_path, speech):

@@ -29,6 +29,7 @@ _MOST_LOG_SECONDS, _MOST_CLEAN_SECONDS, _LEAST_SECONDS = 900, 150, 10
 _LONGEST_PIECE = 15 * RATE
 _PIECES_OF_ONE = 20
 _KEPT_PAUSE = 60  # frames on each side of speech
+_SQUELCH_EDGE = 7  # frames; those at the edge hold some digital silence, which no chain can match
 _SPEECH_ABOVE_DB = 6
 _QUANTILES = np.array([0, 5, 15, 30, 45, 60, 75, 88, 96, 100]) / 100
 _INDEPENDENT = 60
@@ -44,6 +45,7 @@ def _pieces(recordings: Iterable[np.ndarray], most_seconds: int, what: str) -> l
     for x in recordings:
         levels = frame_levels(x)
         open_ = levels > decibels(np.zeros(1))[0] + 1  # not the digital silence of a squelch
+        open_ = ndimage.minimum_filter1d(open_, _SQUELCH_EDGE)
         if open_.sum() < RATE // HOP // 2:
             continue
         speech = levels > np.percentile(levels[open_], 5) + _SPEECH_ABOVE_DB

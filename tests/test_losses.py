@@ -124,7 +124,9 @@ def test_real_traces_are_fitted_and_written_back(data, tmp_path, name, rate, bur
     path = data / "loss-traces" / name
     found = json.loads(cli("loss", "fit", path, "--json", "--plot", tmp_path / "p.png").out)
     assert (found["rate"], found["burst"]) == pytest.approx((rate, burst), abs=6e-4)
-    assert found["models"]["two-state"]["rate"] == pytest.approx(found["rate"])
+    # A chain has a gap for every burst. A short trace that starts and ends lost has one fewer.
+    reachable = min(found["rate"], found["burst"] / (found["burst"] + 1))
+    assert found["models"]["two-state"]["rate"] == pytest.approx(reachable)
     assert all(0 <= p <= 1 for m in found["models"].values() for p in m["probabilities"].values())
     assert (tmp_path / "p.png").stat().st_size > 10000
     write_trace(tmp_path / name, read_trace(path), bits="bit-errors" in name)

@@ -38,7 +38,8 @@ def _spectral_distance(x: np.ndarray, y: np.ndarray) -> float:
 
 def codecs() -> None:
     """On speech that our codebooks were not trained on."""
-    read, an4 = utterances("read-speech/test-other.jsonl", 8000), utterances("an4/test.jsonl", 8000)
+    read = utterances("read-speech/test-other.jsonl", 8000)
+    an4 = utterances("an4/test.jsonl", 8000)
     band = signal.butter(4, (300, 3400), "band", output="sos", fs=8000)
     sets = [
         read,
@@ -63,10 +64,8 @@ def codecs() -> None:
         "log-spectral distance, dB",
     )
     for name, fields in variants.items():
-        channel, damaged = (
-            _codec(**fields),
-            _codec(**fields, link={"type": "bit-errors", "rate": 0.01}),
-        )
+        channel = _codec(**fields)
+        damaged = _codec(**fields, link={"type": "bit-errors", "rate": 0.01})
         distance = float(np.mean([_spectral_distance(x, channel(x, 8000)) for x in read]))
         row(
             name,
@@ -78,7 +77,8 @@ def codecs() -> None:
 
 def link_plot() -> None:
     """Redraws docs/link.png."""
-    speech, levels = utterances("read-speech/test-other.jsonl", 8000)[::5], np.arange(4, 31, 2.0)
+    speech = utterances("read-speech/test-other.jsonl", 8000)[::5]
+    levels = np.arange(4, 31, 2.0)
     figure, rates = plot("Es/N0, dB", "error rate, %", size=(10, 3.8))
     rates.set(yscale="log", ylim=(0.05, 100), subplotspec=figure.add_gridspec(1, 2)[0])
     quality = figure.add_subplot(rates.get_gridspec()[1], xlabel="Es/N0, dB", ylabel="PESQ")
@@ -110,7 +110,8 @@ def link_plot() -> None:
 
 def calibration() -> None:
     """Fitted on AN4's training speakers, and measured on its test speakers."""
-    train, test = utterances("an4/train.jsonl", 8000), utterances("an4/test.jsonl", 8000)
+    train = utterances("an4/train.jsonl", 8000)
+    test = utterances("an4/test.jsonl", 8000)
     minute = np.concatenate(train[::37])[:480000]
     table(
         "radio",

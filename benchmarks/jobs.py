@@ -42,10 +42,8 @@ first(numpy.zeros(1))
 def corpora(folder: Path, scale: float) -> None:
     """Ten hours of read speech, and 100,000 one-second files, times `scale`."""
     programs = etsi_program("scoder"), etsi_program("sdecoder")
-    script, clips = (
-        Path(__file__).with_name("etsi_script.py"),
-        utterances("read-speech/all.jsonl", 16000),
-    )
+    script = Path(__file__).with_name("etsi_script.py")
+    clips = utterances("read-speech/all.jsonl", 16000)
     hours = round(scale * 36000 * 16000 / np.mean([len(x) for x in clips]))
     table(
         f"corpus job, {core_count()} cores",
@@ -169,17 +167,13 @@ def memory(folder: Path, scale: float) -> None:
                 )
                 + "\n"
             )
-    start, command = (
-        time.perf_counter(),
-        [*TETRASIM, "corpus", folder / "million.jsonl", folder / "million"],
-    )
+    start = time.perf_counter()
+    command = [*TETRASIM, "corpus", folder / "million.jsonl", folder / "million"]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
         while not any((folder / "million").glob("*.flac")):
             time.sleep(0.05)
-        waited, status = (
-            time.perf_counter() - start,
-            Path(f"/proc/{process.pid}/status").read_text(),
-        )
+        waited = time.perf_counter() - start
+        status = Path(f"/proc/{process.pid}/status").read_text()
         process.send_signal(signal.SIGINT)
     table("a million utterances", "seconds to the first file", "peak MB until then")
     row("JSONL", waited, int(status.split("VmHWM:")[1].split()[0]) / 1024)

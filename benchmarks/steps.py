@@ -250,10 +250,8 @@ def compare(cases: Callable[[Path], Iterator[Case]], lengths: tuple[int, ...]) -
             cells, best = [], ""
             for seconds in lengths:
                 inputs = pieces(seconds, rate)
-                own, theirs = (
-                    speed(function, inputs, rate),
-                    {n: peer_speed(f, seconds, rate) for n, f in peers.items()},
-                )
+                own = speed(function, inputs, rate)
+                theirs = {n: peer_speed(f, seconds, rate) for n, f in peers.items()}
                 best = max(theirs, key=theirs.get, default="")
                 cells.append(f"{own:,.0f}" + (f" ({own / theirs[best]:.1f})" if best else ""))
             row(name, *cells, best or "none")

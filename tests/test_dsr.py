@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from tests.helpers import cli, refused, speech_at
 from tetrasim import DsrScheme, extract_features
-from tetrasim.audio.concealment import runs
+from tetrasim.core.arrays import runs
 from tetrasim.dsr.packets import Layout, pack, sending_order
 from tetrasim.dsr.repair import REPAIRS, _smooth
 from tetrasim.link.loss_presets import from_preset

@@ -9,7 +9,7 @@ from scipy import special, stats
 
 from tests.helpers import cli, db, pcm_of, refused, rows, snr, stage
 from tetrasim import TetrasimError, open_codec
-from tetrasim.link.etsi_files import from_channel_file, to_channel_file
+from tetrasim.link.etsi_files import from_slot_file, to_slot_file
 from tetrasim.link.links import Fading
 from tetrasim.link.traffic_channel import CLASSES, protect, recover
 
@@ -40,7 +40,7 @@ def test_a_third_partys_traffic_decodes(data, etsi_tables, tmp_path):
 def test_frames_survive_a_few_errors_in_the_protected_bits(seed, count):
     rng = np.random.default_rng(seed)
     frames, stolen = rng.integers(0, 2, (count, 137), np.uint8), rng.random((count + 1) // 2) < 0.3
-    soft = from_channel_file(to_channel_file(protect(frames, stolen)))
+    soft = from_slot_file(to_slot_file(protect(frames, stolen)))
     soft[:, rng.integers(432)] *= -1
     received, bad = (part[:count] for part in recover(soft, stolen))
     assert np.array_equal(bad, np.column_stack([stolen, 0 * stolen]).ravel()[:count])
@@ -51,12 +51,12 @@ def test_frames_survive_a_few_errors_in_the_protected_bits(seed, count):
 @given(st.lists(st.sampled_from([b"\x21\x6b", b"\x81", bytes(1378), bytes(1380)]), max_size=5))
 def test_any_channel_file_is_read_or_refused(parts):
     with contextlib.suppress(TetrasimError):
-        assert recover(from_channel_file(b"".join(parts)))[0].shape[1] == 137
+        assert recover(from_slot_file(b"".join(parts)))[0].shape[1] == 137
 
 
 def test_a_serial_file_is_not_taken_for_a_channel_file(tmp_path):
     (tmp_path / "bits").write_bytes(bytes(2760))
-    assert "not a TETRA channel file" in refused(
+    assert "not a file of TETRA slots" in refused(
         "codec", "recover", tmp_path / "bits", tmp_path / "o"
     )
 

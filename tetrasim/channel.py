@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tetrasim.audio.resampling import resample, resample_blocks, resampled_length
-from tetrasim.audio.samples import check_rate, fit_length, limit, mono_blocks
+from tetrasim.audio.samples import check_rate, limit, mono_blocks
+from tetrasim.core.arrays import fit_length
 from tetrasim.core.errors import ChannelError, naming
 from tetrasim.core.files import AnyPath
 from tetrasim.core.seeds import Seeds, hash_samples
@@ -47,7 +48,8 @@ class Channel:
     def __init__(self, stages: Sequence[dict[str, Any]], folder: AnyPath = ".") -> None:
         if len(stages) > _MAX_STAGES:
             raise ChannelError(f"{len(stages)} stages; the limit is {_MAX_STAGES}")
-        self._tables, self._folder = deepcopy(list(stages)), Path(folder).absolute()
+        self._tables = deepcopy(list(stages))
+        self._folder = Path(folder).absolute()
         names = stage_names(self._tables)
         self._specs = [
             StageSpec(table, name, self._folder)

@@ -74,7 +74,9 @@ class CtcRecogniser:
             raise FormatError(f"{lm}: KenLM cannot read it: {describe(error)}") from None
 
     def _logits(self, x: np.ndarray) -> np.ndarray:
-        piece, context, parts = _PIECE_SECONDS * self.rate, _CONTEXT_SECONDS * self.rate, []
+        piece = _PIECE_SECONDS * self.rate
+        context = _CONTEXT_SECONDS * self.rate
+        parts = []
         for start in range(0, max(1, len(x) - context), piece):
             first, last = max(0, start - context), start + piece + context
             inputs = self._extractor(x[first:last], sampling_rate=self.rate, return_tensors="pt")

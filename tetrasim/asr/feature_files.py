@@ -14,9 +14,14 @@ from tetrasim.core.files import atomic_write, write_bytes
 from tetrasim.corpus.listing import one_word
 from tetrasim.corpus.plan import safe_stem, spelling, tagged
 
-FILE_FORMATS = ("kaldi", "htk", "npy")
 _HTK_PERIOD = 100_000  # 10 ms in units of 100 ns
-_MFCC, _USER, _E, _D, _A, _Z, _0 = 6, 9, 0o100, 0o400, 0o1000, 0o4000, 0o20000
+_MFCC = 6
+_USER = 9
+_E = 0o100
+_D = 0o400
+_A = 0o1000
+_Z = 0o4000
+_0 = 0o20000
 _HTK_KINDS = {39: _MFCC | _E | _D | _A | _Z, 14: _MFCC | _0 | _E}
 
 
@@ -39,7 +44,9 @@ def write_features(features: Iterable[Features], folder: Path, file_format: str)
 
     Reliabilities and uncertainties go the same way, under their own names.
     """
-    folder, taken, places = folder.absolute(), set(), collections.defaultdict[str, list[str]](list)
+    folder = folder.absolute()
+    taken = set()
+    places = collections.defaultdict[str, list[str]](list)
     with ExitStack() as stack:
         archives = {}
         for utterance, *arrays in features:

@@ -60,7 +60,9 @@ class CorpusRun:
         jobs: int | None = None,
         progress: Callable[[int, int], None] = lambda *_: None,
     ) -> None:
-        self._work, self._jobs, self._progress = work, jobs or core_count(), progress
+        self._work = work
+        self._jobs = jobs or core_count()
+        self._progress = progress
         self.utterances, self.failed = distinct_utterances(source), 0
 
     def _groups(self) -> list[list[Utterance]]:

@@ -43,10 +43,8 @@ def train_ngrams(sentences: Iterable[Sequence[str]], order: int = 3) -> NgramMod
     left_over: dict[Ngram, float] = {}
     for level in counts:
         discounts = (0, *_discounts(level.values()))
-        totals, taken = (
-            collections.defaultdict[Ngram, float](float),
-            collections.defaultdict[Ngram, float](float),
-        )
+        totals = collections.defaultdict[Ngram, float](float)
+        taken = collections.defaultdict[Ngram, float](float)
         for ngram, count in level.items():
             totals[ngram[:-1]] += count
             taken[ngram[:-1]] += discounts[min(count, 3)]

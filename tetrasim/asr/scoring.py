@@ -105,15 +105,14 @@ def score(
     heard = [words_of(hypotheses.get(name, ""), exact=exact) for name in references]
     if not any(said):
         raise CorpusError("the references hold no words")
-    counts, confusions = np.zeros((len(said), 4), int), collections.Counter[tuple[str, str]]()
+    counts = np.zeros((len(said), 4), int)
+    confusions = collections.Counter[tuple[str, str]]()
     counts[:, 0] = list(map(len, said))
     aligned = jiwer.process_words(list(map(" ".join, said)), list(map(" ".join, heard))).alignments
     for row, chunks in enumerate(aligned):
         for chunk in chunks:
-            ours, theirs = (
-                said[row][chunk.ref_start_idx : chunk.ref_end_idx],
-                heard[row][chunk.hyp_start_idx : chunk.hyp_end_idx],
-            )
+            ours = said[row][chunk.ref_start_idx : chunk.ref_end_idx]
+            theirs = heard[row][chunk.hyp_start_idx : chunk.hyp_end_idx]
             if chunk.type != "equal":
                 counts[row, {"substitute": 1, "delete": 2, "insert": 3}[chunk.type]] += max(
                     len(ours), len(theirs)
@@ -129,10 +128,8 @@ def score(
         any(label[0] != "\0" for label in labels) and 1 / (shares @ shares) >= _FEWEST_SPEAKERS
     )
     groups = np.unique(labels if by_speaker else list(references), return_inverse=True)[1]
-    missing, unexpected = (
-        [n for n in references if n not in hypotheses],
-        [n for n in hypotheses if n not in references],
-    )
+    missing = [n for n in references if n not in hypotheses]
+    unexpected = [n for n in hypotheses if n not in references]
     return Score(counts, groups, by_speaker, missing, unexpected, confusions)
 
 

@@ -41,7 +41,8 @@ def ngram_grammar(
     model: NgramModel, words: Sequence[str], weight: float, penalty: float
 ) -> Grammar:
     """An n-gram model over some of its words. Scores are `weight` ln(p), less `penalty` a word."""
-    numbers, order = {word: i for i, word in enumerate([*words, END])}, max(map(len, model))
+    numbers = {word: i for i, word in enumerate([*words, END])}
+    order = max(map(len, model))
     arcs = collections.defaultdict[Ngram, list[Ngram]](list, {(START,): [], (): []})
     for ngram in model:
         if ngram[-1] in numbers and all(word in numbers or word == START for word in ngram):
@@ -55,7 +56,8 @@ def ngram_grammar(
     def longest(history: Ngram) -> int:
         return contexts[history] if history in contexts else longest(history[1:])
 
-    listed, scale = [ngram for own in arcs.values() for ngram in own], weight * math.log(10)
+    listed = [ngram for own in arcs.values() for ngram in own]
+    scale = weight * math.log(10)
     return Grammar(
         np.cumsum([0, *map(len, arcs.values())]),
         np.array([numbers[ngram[-1]] for ngram in listed]),
@@ -82,7 +84,8 @@ def network(
 ) -> Network:
     """From (word, its states) and each state's probability of staying."""
     states = [silence, *([*own, *silence] for _, own in chains)]
-    emitters, words = np.concatenate(states), np.array([_NONE, *(word for word, _ in chains)])
+    emitters = np.concatenate(states)
+    words = np.array([_NONE, *(word for word, _ in chains)])
     starts = np.cumsum([0, *map(len, states)])
     return Network(
         emitters, np.log(stay[emitters]), np.log1p(-stay[emitters]), starts, words, len(silence)
@@ -106,11 +109,9 @@ def _follow_arcs(
             if origins[word, 2] != ending:  # a longer context has not spoken for this word
                 origins[word, 2] = ending
                 if score + scores[arc] > entries[word]:
-                    entries[word], origins[word, 0], origins[word, 1] = (
-                        score + scores[arc],
-                        ending,
-                        targets[arc],
-                    )
+                    entries[word] = score + scores[arc]
+                    origins[word, 0] = ending
+                    origins[word, 1] = targets[arc]
         score, context = score + back_off_scores[context], back_offs[context]
 
 
@@ -140,16 +141,18 @@ def _search(
         for k in range(kept):
             best[k] = _IMPOSSIBLE
         for chain in range(len(chain_words)):
-            first, last, word = starts[chain], starts[chain + 1] - 1, chain_words[chain]
+            first = starts[chain]
+            last = starts[chain + 1] - 1
+            word = chain_words[chain]
             for s in range(last, first - 1, -1):
                 if s > first:
-                    arriving, ending, context = (
-                        tokens[s - 1] + leave[s - 1],
-                        histories[s - 1, 0],
-                        histories[s - 1, 1],
-                    )
+                    arriving = tokens[s - 1] + leave[s - 1]
+                    ending = histories[s - 1, 0]
+                    context = histories[s - 1, 1]
                 elif chain:
-                    arriving, ending, context = entries[word], origins[word, 0], origins[word, 1]
+                    arriving = entries[word]
+                    ending = origins[word, 0]
+                    context = origins[word, 1]
                 else:
                     arriving, ending, context = _IMPOSSIBLE if t else 0.0, _NONE, 0
                 staying = tokens[s] + stay[s]
@@ -172,7 +175,9 @@ def _search(
                 if k + 1 < kept:
                     best[k + 1], own[k + 1, 0], own[k + 1, 1] = best[k], own[k, 0], own[k, 1]
             if k < kept:
-                best[k], own[k, 0], own[k, 1] = tokens[s] + leave[s], s, histories[s, 0]
+                best[k] = tokens[s] + leave[s]
+                own[k, 0] = s
+                own[k, 1] = histories[s, 0]
 
         for word in range(len(entries)):
             entries[word] = _IMPOSSIBLE

@@ -36,18 +36,14 @@ class _Trainer:
 
     def __post_init__(self) -> None:
         self.frames = np.concatenate([x for x, _ in self.utterances])
-        count, self.variance = (
-            sum(map(len, self.topology.units.values())),
-            self.frames.var(axis=0) + 1e-6,
-        )
+        count = sum(map(len, self.topology.units.values()))
+        self.variance = self.frames.var(axis=0) + 1e-6
         means, variances = (
             np.tile(v, (1, count, 1)).astype(float)
             for v in (self.frames.mean(axis=0), self.variance)
         )
-        self.mixtures, self.stay = (
-            Mixtures(np.ones((1, count)), means, variances),
-            np.full(count, 0.7),
-        )
+        self.mixtures = Mixtures(np.ones((1, count)), means, variances)
+        self.stay = np.full(count, 0.7)
         self.counts: np.ndarray = np.ones(count)
 
     def flat_start(self, x: np.ndarray, words: list[str]) -> np.ndarray:
@@ -55,10 +51,8 @@ class _Trainer:
         energy = x[:, STATIC - 1]
         loud = np.flatnonzero(energy >= np.percentile(energy, [5, 95]).mean())
         first, last = (loud[0], loud[-1] + 1) if words else (0, 0)
-        said, silence = (
-            [s for word in words for s in self.topology.chains(word)[0]],
-            self.topology.units[SILENCE],
-        )
+        said = [s for word in words for s in self.topology.chains(word)[0]]
+        silence = self.topology.units[SILENCE]
         parts = zip((silence, said, silence), (first, last - first, len(x) - last), strict=True)
         return np.concatenate(
             [np.array(states, int)[np.arange(n) * len(states) // max(n, 1)] for states, n in parts]
@@ -89,18 +83,14 @@ class _Trainer:
             np.cumsum([(labels < 0).sum(), *self.counts]),
         )[1:-1]
         for _ in range(_STEPS if len(old.weights) > 1 else 1):
-            mass, sums, squares = (
-                np.zeros_like(old.weights),
-                np.zeros_like(old.means),
-                np.zeros_like(old.means),
-            )
+            mass = np.zeros_like(old.weights)
+            sums = np.zeros_like(old.means)
+            squares = np.zeros_like(old.means)
             for state, x in enumerate(groups):
                 normalise(shares := old.joint(x, slice(state, state + 1))[:, 0])
-                mass[:, state], sums[:, state], squares[:, state] = (
-                    shares.sum(axis=1),
-                    shares @ x,
-                    shares @ (x * x),
-                )
+                mass[:, state] = shares.sum(axis=1)
+                sums[:, state] = shares @ x
+                squares[:, state] = shares @ (x * x)
             total = (mass + _PRIOR_FRAMES)[..., None]
             means = (sums + _PRIOR_FRAMES * prior.means) / total
             variances = (
@@ -158,10 +148,8 @@ def train_recogniser(
 
     Without a lexicon, letters stand for phones. Without a language model, a trigram is trained.
     """
-    topology, sentences = (
-        Topology({}, lexicon, whole_words),
-        [text.split() for _, text in utterances],
-    )
+    topology = Topology({}, lexicon, whole_words)
+    sentences = [text.split() for _, text in utterances]
     vocabulary = sorted({word for words in sentences for word in words})
     if unknown := {word for word in vocabulary if not topology.pronunciations(word)}:
         logging.getLogger("tetrasim").warning(

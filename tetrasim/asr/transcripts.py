@@ -59,7 +59,8 @@ def read_transcripts(
     for name, text, speaker in _rows(Path(path), hypotheses):
         if (name := one_word(name)) in texts:
             raise CorpusError(f"{path}: the id {name!r} is there twice")
-        texts[name], speakers[name] = " ".join(w for w in text.split() if w not in _MARKS), speaker
+        texts[name] = " ".join(w for w in text.split() if w not in _MARKS)
+        speakers[name] = speaker
     return texts, speakers
 
 

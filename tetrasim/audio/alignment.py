@@ -6,8 +6,8 @@ import numpy as np
 import soxr
 from scipy import ndimage, signal, stats
 
-from tetrasim.audio.filters import padded
 from tetrasim.audio.spectra import BIN_HZ, HOP, RATE, decibels, power_spectra
+from tetrasim.core.arrays import padded
 from tetrasim.core.errors import AudioError
 
 _BAND = (BIN_HZ >= 300) & (BIN_HZ <= 3300)  # what every radio passes
@@ -86,7 +86,8 @@ def _line(points: list[tuple[float, float, float]]) -> tuple[Alignment, float]:
 def _by_spectrogram(sent: np.ndarray, received: np.ndarray) -> Alignment:
     ours, theirs = _features(sent), _features(received)
     lag = int(_feature_match(ours, theirs, "full").argmax()) - (len(ours) - 1)
-    reach, size = 3 + round(_MAX_DRIFT * len(ours)), _PIECE_SECONDS * RATE // HOP
+    reach = 3 + round(_MAX_DRIFT * len(ours))
+    size = _PIECE_SECONDS * RATE // HOP
     margin = len(ours) + reach
     theirs, points = np.pad(theirs, ((margin, margin), (0, 0))), []
     for start in range(0, max(1, len(ours) - size // 2), size):
@@ -143,7 +144,8 @@ def align(sent: np.ndarray, received: np.ndarray) -> Alignment:
     if scatter < 4:  # samples; a vocoder keeps no waveform
         found = Alignment(round(found.delay) + rest.delay, found.drift + rest.drift)
     both = found.covered(len(received), len(sent))
-    pair, seconds = (sent[both], found.apply(received, len(sent))[both]), len(sent[both]) / RATE
+    pair = (sent[both], found.apply(received, len(sent))[both])
+    seconds = len(sent[both]) / RATE
     if seconds < max(_LEAST_SECONDS, 0.5 * min(len(sent), len(received)) / RATE) or (
         phase_agreement(*pair) < _CHANCE_AGREEMENT
         and likeness(*pair) < _CHANCE_LIKENESS[0] + _CHANCE_LIKENESS[1] / seconds**0.5

@@ -16,7 +16,8 @@ def speech_spectrum(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def speech_response(clean: np.ndarray, received: np.ndarray) -> np.ndarray:
     """The gain in dB at `BIN_HZ`: the median over the frames in which each bin is strong."""
-    ours, theirs = decibels(power_spectra(clean)), decibels(power_spectra(received))
+    ours = decibels(power_spectra(clean))
+    theirs = decibels(power_spectra(received))
     strongest = np.argsort(ours, axis=0)[-len(ours) // 10 :]
     return np.median(np.take_along_axis(theirs - ours, strongest, axis=0), axis=0)
 

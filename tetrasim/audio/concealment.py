@@ -8,11 +8,6 @@ _HOLD_SECONDS, _SILENT_SECONDS = 0.010, 0.060
 _JOIN_SECONDS = 0.004
 
 
-def runs(flags: np.ndarray) -> np.ndarray:
-    """The (start, end) of each run of true values."""
-    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
-
-
 def conceal(x: np.ndarray, gaps: np.ndarray, rate: int) -> None:
     """Fill each (start, end) of `gaps`, in place and from the audio before it alone.
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tetrasim.core.arrays import frame_view, padded, round_up
 from tetrasim.core.jit import kernel, step
 from tetrasim.core.vectors import Pointer, Vector, address, fill, load, store
 
@@ -45,21 +46,11 @@ def _correlate(x: np.ndarray, taps: np.ndarray, y: np.ndarray) -> None:
         store(address(y) + n, dot_taps(address(x) + n, address(taps), len(taps)))
 
 
-def padded(x: np.ndarray, before: int, length: int) -> np.ndarray:
-    """`length` float32 samples: `before` zeros, as much of `x` as fits, and zeros again."""
-    result = np.zeros(length, np.float32)
-    result[before : before + len(x)] = x[: max(0, length - before)]
-    return result
-
-
-def round_up(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
-
-
 def apply_fir(x: np.ndarray, fir: Fir) -> np.ndarray:
     """Filter, giving as many samples as `x` has and in time with it."""
     skipped = max(0, fir.origin - len(x))  # taps further away than the length cannot matter
-    taps, origin = fir.taps[skipped : fir.origin + len(x)], fir.origin - skipped
+    taps = fir.taps[skipped : fir.origin + len(x)]
+    origin = fir.origin - skipped
     history = len(taps) - 1 - origin
     if len(taps) <= _DIRECT_TAPS:
         backward = padded(taps[::-1], 0, round_up(len(taps), TAP_GROUP))
@@ -80,12 +71,6 @@ def apply_fir(x: np.ndarray, fir: Fir) -> np.ndarray:
         spectra *= response
         y[first : first + batch] = fft.irfft(spectra, overwrite_x=True)[:, -hop:]
     return y.ravel()[: len(x)]
-
-
-def frame_view(x: np.ndarray, size: int, hop: int) -> np.ndarray:
-    """All whole frames of contiguous samples, as rows that share their memory."""
-    count = max(0, (len(x) - size) // hop + 1)
-    return np.ndarray((count, size), x.dtype, x, 0, (hop * x.itemsize, x.itemsize))
 
 
 def curve_at(hz: np.ndarray, points: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Measuring level. Decibels are relative to full scale: a square wave of ±1 has 0 dB."""
+"""Measuring and changing level. Decibels are relative to full scale: a square wave of ±1 has 0 dB."""
 
 import math
 
@@ -16,6 +16,7 @@ _THRESHOLDS = (2.0 ** np.arange(-27, _STEPS - 27)).astype(np.float32)
 _STEP_SECONDS = 0.002  # the envelope is slow, so it is followed in steps and not sample by sample
 _EXACT_COUNT = 1 << 20  # steps; float32 counts this far without rounding
 _RUN = 256
+_RAMP = np.arange(8, dtype=np.float32)
 
 
 def amplitude(db: float) -> float:
@@ -79,6 +80,20 @@ def active_level_db(x: np.ndarray, rate: int) -> float:
     It is the level at that threshold of activity which lies 15.9 dB below it. Audio too short
     or sparse to have one gets its rms level.
     """
-    x, every = np.ascontiguousarray(x, np.float32), LANES * math.ceil(_STEP_SECONDS * rate / LANES)
+    x = np.ascontiguousarray(x, np.float32)
+    every = LANES * math.ceil(_STEP_SECONDS * rate / LANES)
     decay = math.exp(-every / (_TIME_CONSTANT_SECONDS * rate))
     return _active_level(x, every, decay, round(_HANGOVER_SECONDS * rate / every), level_db(x))
+
+
+@kernel
+def modulate(x: np.ndarray, gains: np.ndarray, every: int) -> None:
+    """Multiply by a gain that is given `every` so many samples, a multiple of 8, and straight between."""
+    ramp, whole = load(address(_RAMP), 8), len(x) - len(x) % 8
+    for point in range(len(gains) - 1):
+        start, slope = point * every, (gains[point + 1] - gains[point]) / every
+        for n in range(start, min(start + every, whole), 8):
+            gain = gains[point] + slope * (ramp + (n - start))
+            store(address(x) + n, gain * load(address(x) + n, 8))
+    for n in range(whole, len(x)):
+        x[n] *= gains[n // every]

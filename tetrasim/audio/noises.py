@@ -7,15 +7,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tetrasim.audio.filters import apply_fir, design, round_up
-from tetrasim.audio.levels import level_db
+from tetrasim.audio.filters import apply_fir, design
+from tetrasim.audio.levels import level_db, modulate
+from tetrasim.core.arrays import round_up
 from tetrasim.core.jit import kernel
-from tetrasim.core.vectors import address, load, store
 
 TDMA_HZ = 300 / 17  # specified: a TETRA radio sends one burst in each frame of 56.67 ms
 _TABLE = 16384
 _QUANTILES = 2048
-_RAMP = np.arange(8, dtype=np.float32)
 _CONTROL_HZ = 100  # how often a slowly changing quantity is given
 _RUMBLE = ((0, -6), (60, 0), (150, 0), (500, -14), (4000, -40))
 _WIND = ((0, 0), (80, 0), (400, -16), (4000, -46))
@@ -28,26 +27,14 @@ def _oscillate(
     """Play one period over and over. `cycles` is the frequency per sample, given every so often."""
     for point in range(len(cycles) - 1):
         start, end = int(point * every), min(int((point + 1) * every), len(y))
-        speed, change = cycles[point] * _TABLE, (cycles[point + 1] - cycles[point]) * _TABLE / every
+        speed = cycles[point] * _TABLE
+        change = (cycles[point + 1] - cycles[point]) * _TABLE / every
         for n in range(start, end):
             position = (phase + (n - start) * (speed + 0.5 * change * (n - start))) + _TABLE
             index = int(position)
             low, high = table[index & _TABLE - 1], table[index + 1 & _TABLE - 1]
             y[n] = low + (position - index) * (high - low)
         phase = (phase + (end - start) * (speed + 0.5 * change * (end - start))) % _TABLE
-
-
-@kernel
-def modulate(x: np.ndarray, gains: np.ndarray, every: int) -> None:
-    """Multiply by a gain that is given `every` so many samples, a multiple of 8, and straight between."""
-    ramp, whole = load(address(_RAMP), 8), len(x) - len(x) % 8
-    for point in range(len(gains) - 1):
-        start, slope = point * every, (gains[point + 1] - gains[point]) / every
-        for n in range(start, min(start + every, whole), 8):
-            gain = gains[point] + slope * (ramp + (n - start))
-            store(address(x) + n, gain * load(address(x) + n, 8))
-    for n in range(whole, len(x)):
-        x[n] *= gains[n // every]
 
 
 @kernel
@@ -145,7 +132,8 @@ def engine(count: int, rate: int, rng: np.random.Generator) -> np.ndarray:
 
 def wind(count: int, rate: int, rng: np.random.Generator) -> np.ndarray:
     """Low noise in gusts."""
-    y, times = apply_fir(hiss(count, rate, rng), design(_WIND, rate, phase=1)), _times(count, rate)
+    y = apply_fir(hiss(count, rate, rng), design(_WIND, rate, phase=1))
+    times = _times(count, rate)
     gusts = np.exp(0.6 * _wander(times, 1.5, rng) + 0.25 * _wander(times, 0.1, rng))
     modulate(y, gusts.astype(np.float32), round_up(math.ceil(rate / _CONTROL_HZ), 8))
     return y

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 import soxr
 
-from tetrasim.audio.samples import BLOCK_SAMPLES, fit_length
+from tetrasim.audio.samples import BLOCK_SAMPLES
+from tetrasim.core.arrays import fit_length
 
 
 def resampled_length(samples: int, rate: int, new_rate: int) -> int:

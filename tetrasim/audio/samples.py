@@ -77,13 +77,6 @@ def to_pcm(x: np.ndarray, length: int | None = None) -> np.ndarray:
     return pcm
 
 
-def fit_length(x: np.ndarray, length: int) -> np.ndarray:
-    """Cut the end off, or add zeros to it."""
-    if len(x) >= length:
-        return x[:length]
-    return np.concatenate([x, np.zeros(length - len(x), x.dtype)])
-
-
 def mix_down(blocks: Callable[[], Iterable[np.ndarray]], channels: int) -> Iterator[np.ndarray]:
     """Mono blocks from blocks of shape (samples, channels), which are gone through twice.
 

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tetrasim.audio.filters import Fir, apply_fir, curve_at, design, padded
+from tetrasim.audio.filters import Fir, apply_fir, curve_at, design
 from tetrasim.audio.levels import active_level_db, amplitude
+from tetrasim.audio.loops import make_loop
 from tetrasim.audio.spectra import BIN_HZ, RATE, decibels, mel_filters, power_spectra
 from tetrasim.calibration.detail import DETAIL_ORIGIN
 from tetrasim.calibration.model import (
@@ -23,12 +24,12 @@ from tetrasim.calibration.model import (
     Table,
     Values,
 )
+from tetrasim.core.arrays import padded
 from tetrasim.core.names import load_object
 from tetrasim.core.seeds import Seeds
 from tetrasim.core.settings import convert
 from tetrasim.stages import STAGES
 from tetrasim.stages.base import Context
-from tetrasim.stages.noise import make_loop
 
 FIT_HOP, _FIT_BANDS = 160, 32
 _CODEC_LEVEL_DB = -22  # what speech codecs are tuned for
@@ -56,7 +57,9 @@ class Chain:
     """
 
     def __init__(self, pieces: list[np.ndarray], codec: Table | None, noise: np.ndarray) -> None:
-        self.source, self.codec, self.noise = np.concatenate(pieces), codec, noise
+        self.source = np.concatenate(pieces)
+        self.codec = codec
+        self.noise = noise
         self._cuts = np.cumsum([len(piece) for piece in pieces])[:-1]
         self.model = Model(self.source)
         self.set_noise_gain(np.float32(1))

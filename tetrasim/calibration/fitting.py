@@ -107,15 +107,16 @@ class Fitter:
             owners[i] == owners[i + 2] and bend[i + 2] < np.inf for i in range(len(now) - 2)
         ]
         bends = (np.diff(np.eye(len(now)), 2, axis=0) / bend[2:, None])[within_curve]
-        prior, weight = (
-            np.vstack([np.diag(1 / spread), bends]),
-            self.target.independent / (float(errors @ errors) + _LEAST_ERROR_DB**2 * len(errors)),
+        prior = np.vstack([np.diag(1 / spread), bends])
+        weight = self.target.independent / (
+            float(errors @ errors) + _LEAST_ERROR_DB**2 * len(errors)
         )
 
         def cost(flat: np.ndarray, remaining: np.ndarray) -> float:
             return weight * float(remaining @ remaining) + np.square(prior @ (flat - centre)).sum()
 
-        jacobian, scaled = np.array(_in_parallel(derivative, range(len(now)))), prior * step
+        jacobian = np.array(_in_parallel(derivative, range(len(now))))
+        scaled = prior * step
         curvature = weight * (jacobian @ jacobian.T).astype(float) + scaled.T @ scaled
         slope = weight * (jacobian @ errors) - scaled.T @ (prior @ (now - centre))
         reach = np.inf if len(parts) <= len(LINEAR) else _LONGEST_STEP
@@ -193,7 +194,8 @@ class Fitter:
 
     def add_detail(self, real: np.ndarray, usable: np.ndarray) -> None:
         """Try the fine response, measured on the `usable` samples, at either end of the chain."""
-        chain, values = self.chain, {k: v for k, v in self.values.items() if k != "room"}
+        chain = self.chain
+        values = {k: v for k, v in self.values.items() if k != "room"}
         ideal = chain.through(
             [TIMING, *BEFORE_CODEC, *AFTER_CODEC, OUTPUT], values, chain.source, 0
         )

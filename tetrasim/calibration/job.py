@@ -31,7 +31,8 @@ def calibrate_pairs(
 ) -> Calibration:
     """Fit a channel to (sent, received) files or, with `paper`, measure the paper's from the probe."""
     _check_codec(codec)
-    pairs, measured = [read_pair(sent, received) for sent, received in files], None
+    pairs = [read_pair(sent, received) for sent, received in files]
+    measured = None
     for number, pair in enumerate(pairs):
         if is_probe(pair.sent, pair.start):
             sent, received = (np.pad(x, (pair.start, 0)) for x in (pair.sent, pair.received))

@@ -53,7 +53,8 @@ def read_pair(sent_path: AnyPath, received_path: AnyPath) -> Pair:
 
 def aligned_pair(sent: np.ndarray, received: np.ndarray) -> Pair:
     """Find the one in the other."""
-    sent, received = sent[: _MOST_SENT_SECONDS * RATE], received[: _MOST_RECEIVED_SECONDS * RATE]
+    sent = sent[: _MOST_SENT_SECONDS * RATE]
+    received = received[: _MOST_RECEIVED_SECONDS * RATE]
     alignment = align(sent, received)
     both = alignment.covered(len(received), len(sent))
     return Pair(sent[both], alignment.apply(received, len(sent))[both], alignment, both.start)
@@ -94,7 +95,8 @@ def fit_pairs(
     def joined(pieces: list[np.ndarray]) -> np.ndarray:
         return np.concatenate([np.pad(piece, (0, _GAP)) for piece in pieces])
 
-    sent, received = joined([x for x, _ in used]), joined([y for _, y in used])
+    sent = joined([x for x, _ in used])
+    received = joined([y for _, y in used])
     masks = [np.pad(np.ones(max(0, len(x) - 256), bool), 128)[: len(x)] for x, _ in used]
     for mask, pair in zip(masks, pairs, strict=True):
         mask[pair.ignored] = False

@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import signal
 
-from tetrasim.audio.filters import apply_fir, curve_at, design, padded
+from tetrasim.audio.filters import apply_fir, curve_at, design
 from tetrasim.audio.levels import active_level_db, amplitude, level_db
 from tetrasim.audio.reading import DEMO_CLIP, read_audio
 from tetrasim.audio.resampling import resample
 from tetrasim.audio.samples import check_rate
 from tetrasim.audio.spectra import RATE
 from tetrasim.calibration.result import Calibration, codec_table, noise_table
+from tetrasim.core.arrays import padded
 from tetrasim.core.errors import AudioError
 from tetrasim.stages.harmonics import HARMONICS
 

@@ -76,7 +76,8 @@ class _Statistics:
         self._quiet = np.concatenate(
             [s + np.arange(n) for s, n in zip(self._starts, counts, strict=True)]
         )
-        self._quiet_starts, self._quiet_counts = np.cumsum(counts) - counts, counts[:, None]
+        self._quiet_starts = np.cumsum(counts) - counts
+        self._quiet_counts = counts[:, None]
         self.widest_spread = np.inf
 
     def _split(self, spectra: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -117,7 +118,8 @@ class _Statistics:
         levels, rows = self._split(spectra)[0], []
         for level, piece in zip(levels, np.split(spectra, self._starts[1:]), strict=True):
             ranked = piece[np.argsort(piece.mean(axis=1))]
-            quiet, loud = ranked[: len(piece) // 10 + 1], ranked[-len(piece) // 3 :].mean(axis=0)
+            quiet = ranked[: len(piece) // 10 + 1]
+            loud = ranked[-len(piece) // 3 :].mean(axis=0)
             rows.append((level, quiet.mean(), loud[20:29].mean() - loud[3:10].mean()))
         return np.array(rows)
 
@@ -162,7 +164,9 @@ def fit_unpaired(
     """Fit a chain that makes `clean` utterances like the `logs`, and that varies as they do."""
     real_pieces = _pieces(logs, _MOST_LOG_SECONDS, "the recordings")
     pieces = _pieces(clean, _MOST_CLEAN_SECONDS, "the clean corpus")
-    real, theirs, ours = np.concatenate(real_pieces), _Statistics(real_pieces), _Statistics(pieces)
+    real = np.concatenate(real_pieces)
+    theirs = _Statistics(real_pieces)
+    ours = _Statistics(pieces)
     as_recorded = theirs.by_piece(fit_spectra(real))
     if _half_widths(as_recorded, ours.by_piece(fit_spectra(np.concatenate(pieces))))[0]:
         # Recorded at different gains. The radio's noise is the steadiest mark to even them out by.

@@ -85,12 +85,12 @@ _stolen = click.option("--stolen", is_flag=True, help="Signalling has the first 
 def protect(source: str, target: str, stolen: bool) -> None:
     """Channel-code a serial file, as ccoder does. A last frame with no partner is doubled."""
     from tetrasim.link import traffic_channel
-    from tetrasim.link.etsi_files import from_serial, to_channel_file
+    from tetrasim.link.etsi_files import from_serial, to_slot_file
 
     protect_inputs(target, [source])
     with naming(source):
         frames, _ = from_serial(read_bytes(source))
-    write_bytes(target, to_channel_file(traffic_channel.protect(frames, stolen)))
+    write_bytes(target, to_slot_file(traffic_channel.protect(frames, stolen)))
 
 
 @codec.command()
@@ -98,13 +98,13 @@ def protect(source: str, target: str, stolen: bool) -> None:
 @click.argument("target", metavar="BITS")
 @_stolen
 def recover(source: str, target: str, stolen: bool) -> None:
-    """Decode a channel file to a serial file with bad-frame flags, as cdecoder does."""
+    """Decode channel-coded slots to a serial file with bad-frame flags, as cdecoder does."""
     from tetrasim.link import traffic_channel
-    from tetrasim.link.etsi_files import from_channel_file, to_serial
+    from tetrasim.link.etsi_files import from_slot_file, to_serial
 
     protect_inputs(target, [source])
     with naming(source):
-        soft = from_channel_file(read_bytes(source))
+        soft = from_slot_file(read_bytes(source))
     write_bytes(target, to_serial(*traffic_channel.recover(soft, stolen)))
 
 

@@ -258,10 +258,8 @@ def train_dsr(sources: tuple[Path, ...], target: Path, frontend: str, rate: int)
     from tetrasim.corpus.loading import load_utterances, sample_utterances
     from tetrasim.dsr.quantisers import train_dsr_codebooks
 
-    utterances, extract = (
-        sample_utterances(sources, _CODEBOOK_UTTERANCES),
-        FeatureSource(frontend, rate),
-    )
+    utterances = sample_utterances(sources, _CODEBOOK_UTTERANCES)
+    extract = FeatureSource(frontend, rate)
     for source in sources:
         _protect_corpus(target, source, utterances)
     train_dsr_codebooks([extract(*speech).values for speech in load_utterances(utterances)]).save(

@@ -44,16 +44,16 @@ class Amr(Codec):
 
     def __init__(self, name: str, dtx: bool = False) -> None:
         super().__init__(name)
-        self._mode, self._dtx, self._library = list(MODES).index(name), dtx, _library()
+        self._mode = list(MODES).index(name)
+        self._dtx = dtx
+        self._library = _library()
         self.frame_bits = MODES[name]
 
     def _encode(self, pcm: np.ndarray) -> np.ndarray:
         speech = pcm.reshape(-1, self.frame_samples).copy()  # the library filters it in place
         frames = np.zeros((len(speech), self.frame_bytes), np.uint8)
-        encode, state = (
-            self._library.Encoder_Interface_Encode,
-            self._library.Encoder_Interface_init(self._dtx),
-        )
+        encode = self._library.Encoder_Interface_Encode
+        state = self._library.Encoder_Interface_init(self._dtx)
         for samples, frame in zip(row_addresses(speech), row_addresses(frames), strict=True):
             encode(state, self._mode, samples, frame, 0)
         self._library.Encoder_Interface_exit(state)
@@ -64,10 +64,8 @@ class Amr(Codec):
         frames[lost] = 0  # nothing of a lost frame may reach the decoder
         frames[lost, 0] = _NO_DATA
         speech = np.empty((len(frames), self.frame_samples), np.int16)
-        decode, state = (
-            self._library.Decoder_Interface_Decode,
-            self._library.Decoder_Interface_init(),
-        )
+        decode = self._library.Decoder_Interface_Decode
+        state = self._library.Decoder_Interface_init()
         for frame, samples in zip(row_addresses(frames), row_addresses(speech), strict=True):
             decode(state, frame, samples, 0)
         self._library.Decoder_Interface_exit(state)

@@ -5,7 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from tetrasim.audio.concealment import conceal, runs
+from tetrasim.audio.concealment import conceal
+from tetrasim.core.arrays import runs
 from tetrasim.core.errors import AudioError
 
 

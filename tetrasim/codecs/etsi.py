@@ -17,10 +17,10 @@ from tetrasim.core.errors import CodecError
 from tetrasim.core.files import cached_until_changed
 from tetrasim.link.etsi_files import (
     SLOT_BITS,
-    from_channel_file,
     from_serial,
-    to_channel_file,
+    from_slot_file,
     to_serial,
+    to_slot_file,
 )
 
 INSTALL = "build them from ETSI's package for EN 300 395-2, and set TETRASIM_ETSI_DIR or PATH"
@@ -80,7 +80,7 @@ def _trial_input(name: str) -> bytes:
         return to_pcm(read_audio(DEMO_CLIP)[0])[8000::2][: _TRIAL_FRAMES * FRAME].tobytes()
     noise = np.frombuffer(hashlib.shake_128(b"tetrasim").digest(_TRIAL_FRAMES * 216), np.uint8)
     if name == "cdecoder":
-        return to_channel_file((noise | 1).view(np.int8).reshape(-1, SLOT_BITS))
+        return to_slot_file((noise | 1).view(np.int8).reshape(-1, SLOT_BITS))
     return to_serial((noise[: _TRIAL_FRAMES * 137] & 1).reshape(_TRIAL_FRAMES, -1))
 
 
@@ -129,9 +129,9 @@ class EtsiPrograms(TetraFrames):
         if stolen.any() or not (ccoder := find_program("ccoder")):
             return super().protect(frames, stolen)
         paired = np.concatenate([frames, frames[len(frames) // 2 * 2 :]])
-        return from_channel_file(_run("ccoder", ccoder, to_serial(paired)))
+        return from_slot_file(_run("ccoder", ccoder, to_serial(paired)))
 
     def recover(self, soft: np.ndarray, stolen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if stolen.any() or not (cdecoder := find_program("cdecoder")):
             return super().recover(soft, stolen)
-        return from_serial(_run("cdecoder", cdecoder, to_channel_file(soft)))
+        return from_serial(_run("cdecoder", cdecoder, to_slot_file(soft)))

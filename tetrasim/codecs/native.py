@@ -42,7 +42,8 @@ def bind(path: str, signatures: dict[str, str]) -> ctypes.CDLL:
     for name, signature in signatures.items():
         arguments, result = signature.split(">")
         function = getattr(library, name)
-        function.argtypes, function.restype = [kinds[a] for a in arguments], kinds[result]
+        function.argtypes = [kinds[a] for a in arguments]
+        function.restype = kinds[result]
     return library
 
 

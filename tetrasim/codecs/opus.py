@@ -14,7 +14,10 @@ _RATES = (8000, 12000, 16000, 24000, 48000)
 _BITRATES = range(6000, 96001)
 _LENGTH_BYTES = 2
 # From opus_defines.h.
-_APPLICATION_VOIP, _SET_BITRATE, _SET_DTX, _GET_LOOKAHEAD = 2048, 4002, 4016, 4027
+_APPLICATION_VOIP = 2048
+_SET_BITRATE = 4002
+_SET_DTX = 4016
+_GET_LOOKAHEAD = 4027
 
 
 @functools.cache
@@ -84,10 +87,8 @@ class Opus(Codec):
         speech = np.empty((len(frames), self.frame_samples), np.int16)
         lengths = np.minimum(frames.view("<u2")[:, 0], self.frame_bytes - _LENGTH_BYTES)
         lengths[lost] = 0  # an empty packet asks for concealment
-        decode, state = (
-            self._library.opus_decode,
-            self._library.opus_decoder_create(self.rate, 1, None),
-        )
+        decode = self._library.opus_decode
+        state = self._library.opus_decoder_create(self.rate, 1, None)
         rows = zip(row_addresses(frames), lengths.tolist(), row_addresses(speech), strict=True)
         counts = [
             decode(state, frame + _LENGTH_BYTES, length, samples, self.frame_samples, 0)

@@ -41,7 +41,9 @@ class _FFmpeg(UnconcealedCodec):
         import av
 
         encoder: Any = av.CodecContext.create(self.name, "w")
-        encoder.sample_rate, encoder.layout, encoder.format = self.rate, "mono", "s16"
+        encoder.sample_rate = self.rate
+        encoder.layout = "mono"
+        encoder.format = "s16"
         encoder.bit_rate = self.frame_bytes * 8 * self.rate // self.frame_samples
         frame = av.AudioFrame.from_ndarray(pcm[None], "s16", "mono")
         frame.sample_rate = self.rate

@@ -31,15 +31,15 @@ class DaskPool:
             self._client = Client(address, set_as_default=False)
         except (OSError, ValueError) as error:
             raise TetrasimError(f"{address}: no Dask scheduler answers: {error}") from None
-        self._work, self._size, self._counted = pickle.dumps(work), 1, -_RECOUNT_SECONDS - 1.0
+        self._work = pickle.dumps(work)
+        self._size = 1
+        self._counted = -_RECOUNT_SECONDS - 1.0
 
     @property
     def size(self) -> int:
         if time.monotonic() - self._counted > _RECOUNT_SECONDS:
-            self._size, self._counted = (
-                max(1, sum(self._client.nthreads().values())),
-                time.monotonic(),
-            )
+            self._size = max(1, sum(self._client.nthreads().values()))
+            self._counted = time.monotonic()
         return 2 * self._size  # a longer queue, since messages take longer
 
     def submit(self, batch: list[Any]) -> Future[tuple[list[Any], float]]:

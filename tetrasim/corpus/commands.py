@@ -206,7 +206,8 @@ def output_of(command: Command) -> Iterator[BinaryIO]:
     with ExitStack() as stack:
         output: BinaryIO | None = None
         for words in command.pipeline or [shell]:
-            source, output = output, stack.enter_context(tempfile.TemporaryFile(buffering=0))
+            source = output
+            output = stack.enter_context(tempfile.TemporaryFile(buffering=0))
             try:
                 finished = subprocess.run(
                     words, stdin=source or subprocess.DEVNULL, stdout=output, stderr=subprocess.PIPE

@@ -79,10 +79,8 @@ def transform_corpus(
         raise CorpusError(f"there is no shard {shard[0]} of {shard[1]}")
     number, shards = shard[0] % shard[1], shard[1]  # job arrays count from 0 or from 1
 
-    listing, root = (
-        open_listing(source, allow_shell=allow_shell),
-        Path(os.path.realpath(destination)),
-    )
+    listing = open_listing(source, allow_shell=allow_shell)
+    root = Path(os.path.realpath(destination))
     if listing.path.resolve().is_relative_to(root):
         raise CorpusError(f"{source}: the source may not lie in the destination, {destination}")
     plan, state = Plan(listing, root), State(root, f"{number}-of-{shards}")

@@ -72,12 +72,14 @@ class Kaldi(Listing):
             if recordings.setdefault(key, recording) is not recording:
                 raise CorpusError(f"{self.folder / 'wav.scp'}: the id {key!r} is there twice")
         for key, line in read_table(self.folder / "segments"):
-            where, (source, *times) = f"{self.folder / 'segments'}, {key}:", line.split() or [""]
+            where = f"{self.folder / 'segments'}, {key}:"
+            (source, *times) = line.split() or [""]
             if len(times) not in (2, 3) or not "".join(times[2:] or "0").isdecimal():
                 raise CorpusError(f"{where} expected a recording, a start and an end")
             if source not in recordings:
                 raise CorpusError(f"{where} the recording {source} is not in wav.scp")
-            recording, start = recordings[source], seconds(times[0], f"{where} the start")
+            recording = recordings[source]
+            start = seconds(times[0], f"{where} the start")
             if times[2:]:
                 name = f"{source}-{times[2]}"
                 recording = recording._replace(
@@ -91,7 +93,8 @@ class Kaldi(Listing):
             yield Utterance(key, recording, offset=start, duration=duration, place=source)
 
     def utterances(self) -> Iterator[Utterance]:
-        texts, speakers = _Lookup(self.folder / "text"), _Lookup(self.folder / "utt2spk")
+        texts = _Lookup(self.folder / "text")
+        speakers = _Lookup(self.folder / "utt2spk")
         whole = (Utterance(key, recording, place=key) for key, recording in self._recordings())
         for u in self._segments() if (self.folder / "segments").is_file() else whole:
             yield u._replace(

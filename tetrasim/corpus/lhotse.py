@@ -91,7 +91,8 @@ class Lhotse(Listing):
     def _channels(self, recording: Row) -> dict[int, Recording]:
         if any(transform["name"] != "Resample" for transform in recording.get("transforms") or ()):
             raise CorpusError(f"has transforms, which only Lhotse can apply; {_SAVE_FIRST}")
-        found, several = {}, sum(len(source["channels"]) for source in recording["sources"]) > 1
+        found = {}
+        several = sum(len(source["channels"]) for source in recording["sources"]) > 1
         for source in recording["sources"]:
             for column, channel in enumerate(source["channels"]):
                 key = f"{recording['id']}#{channel}" if several else str(recording["id"])
@@ -110,10 +111,12 @@ class Lhotse(Listing):
         self, row: Row, channels: dict[int, Recording], said: list[Row]
     ) -> Iterator[Utterance]:
         """A cut or a supervision, on each of its channels."""
-        start, duration = seconds(row["start"], "start"), seconds(row["duration"], "duration")
+        start = seconds(row["start"], "start")
+        duration = seconds(row["duration"], "duration")
         text = " ".join(s["text"] for s in said if s.get("text"))
         extra = {k: v for s in said[:1] for k, v in s.items() if k in ("language", "gender")}
-        speaker, wanted = said[0].get("speaker") if said else None, _as_list(row.get("channel", 0))
+        speaker = said[0].get("speaker") if said else None
+        wanted = _as_list(row.get("channel", 0))
         for channel in wanted:
             if channel not in channels:
                 raise CorpusError(f"its recording has no channel {channel}")

@@ -26,7 +26,9 @@ class _Table:
     """A delimited file whose header, perhaps under a title, has the column `key`."""
 
     def __init__(self, path: Path, key: str, *, quoted_tabs: bool = True) -> None:
-        self.path, self.header, self.is_json = path, list[str](), path.suffix.lower() == ".jsonl"
+        self.path = path
+        self.header = list[str]()
+        self.is_json = path.suffix.lower() == ".jsonl"
         if self.is_json:
             self.header = [
                 name for name in next(read_json_lines(path), (0, {}))[1] if name.lower() == key
@@ -35,7 +37,8 @@ class _Table:
         with open_text(path) as file:
             lines = [file.readline(1 << 16) for _ in range(_TITLE_LINES)]
         for (self._skip, line), delimiter in itertools.product(enumerate(lines, 1), "\t,;|"):
-            self._quoted, self._delimiter = quoted_tabs or delimiter != "\t", delimiter
+            self._quoted = quoted_tabs or delimiter != "\t"
+            self._delimiter = delimiter
             names = [name.strip().strip('"') for name in line.split(delimiter)]
             alone = len(names) == 1 and delimiter != ","
             if key in map(str.lower, names) and not alone:
@@ -109,7 +112,8 @@ def _utterances(
             raise CorpusError(f"{table.path}, line {number}: needs a path under {column}")
         name = prefix + path if own_id in (None, "") else str(own_id)
         recording = Recording(name, stem_prefix + stem_of(path), locate(path))
-        text, speaker = _cell(row, *_TEXT_COLUMNS), _cell(row, *_SPEAKER_COLUMNS)
+        text = _cell(row, *_TEXT_COLUMNS)
+        speaker = _cell(row, *_SPEAKER_COLUMNS)
         extra = {
             _usual_name(key): value for key, value in row.items() if key and key.lower() != column
         }

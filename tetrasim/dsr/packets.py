@@ -10,22 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tetrasim.link.crc import crc_matrix
+
 _DATA_BITS, _CRC_BITS, _CRC_POLYNOMIAL = 88, 4, 0b10011
 _SPREAD = 4
 
 
-def _crc_matrix() -> np.ndarray:
-    """Row j is X^4 X^(87 - j) modulo 1 + X + X^4, highest power first. RFC 3557 leaves this open."""
-    remainders = [_CRC_POLYNOMIAL & 15]
-    while len(remainders) < _DATA_BITS:
-        shifted = remainders[-1] << 1
-        remainders.append(shifted ^ _CRC_POLYNOMIAL if shifted & 16 else shifted)
-    return (np.array(remainders[::-1])[:, None] >> np.arange(_CRC_BITS)[::-1] & 1).astype(
-        np.float32
-    )
-
-
-_CRC = _crc_matrix()
+# Data and check bits both start at the highest power. RFC 3557 leaves this open.
+_CRC = crc_matrix(_DATA_BITS, _CRC_POLYNOMIAL)[::-1, ::-1].T.astype(np.float32)
 
 
 class Slot(NamedTuple):

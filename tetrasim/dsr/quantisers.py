@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tetrasim.core.archives import open_archive, save_archive
+from tetrasim.core.clustering import k_means
 from tetrasim.core.errors import AudioError
 from tetrasim.core.files import AnyPath, cached_until_changed
 
@@ -32,6 +33,8 @@ SPLITS: dict[str, tuple[tuple[tuple[int, ...], int], ...]] = {
 }
 _BUILTIN = Path(__file__).with_name("builtin.npz")
 _MOST_FRAMES, _LEAST_FRAMES = 150_000, 6000
+_BATCH = 128
+_POINTS_PER_ENTRY = 60
 _SILENCE = -20.0  # a log energy below this is the floor of digital silence
 
 
@@ -52,21 +55,16 @@ class Quantiser(NamedTuple):
     def encode(self, x: np.ndarray) -> np.ndarray:
         """The nearest entries' indices, of shape (frames, parts)."""
         indices = np.empty((len(x), len(self.codebooks)), np.int64)
-        for part, ((features, _), codebook) in enumerate(
-            zip(SPLITS[self.name], self.codebooks, strict=True)
-        ):
-            scales, centre = self.scales[list(features)], codebook.mean(axis=0)
-            entries = (codebook - centre) / scales
-            table = np.vstack([entries.T, -0.5 * (entries * entries).sum(axis=1)]).astype(
-                np.float32
-            )
-            points = np.column_stack([(x[:, features] - centre) / scales, np.ones(len(x))]).astype(
-                np.float32
-            )
-            for first in range(0, len(x), 128):
-                indices[first : first + 128, part] = (points[first : first + 128] @ table).argmax(
-                    axis=1
-                )
+        for part, (features, _) in enumerate(SPLITS[self.name]):
+            scales, centre = self.scales[list(features)], self.codebooks[part].mean(axis=0)
+            entries = (self.codebooks[part] - centre) / scales
+            # The nearest entry e has the largest x.e - e.e / 2, which is one matrix product.
+            table = np.vstack([entries.T, -0.5 * (entries**2).sum(axis=1)], dtype=np.float32)
+            points = np.ones((len(x), len(table)), np.float32)
+            points[:, :-1] = (x[:, features] - centre) / scales
+            for first in range(0, len(x), _BATCH):
+                batch = slice(first, first + _BATCH)
+                indices[batch, part] = (points[batch] @ table).argmax(axis=1)
         return indices
 
     def decode(self, indices: np.ndarray) -> np.ndarray:
@@ -118,11 +116,21 @@ def load_dsr_codebooks(path: AnyPath | None = None) -> DsrCodebooks:
     return _read(_BUILTIN if path is None else Path(path))
 
 
+def _cluster(frames: np.ndarray, name: str, scales: np.ndarray, seed: int) -> Quantiser:
+    """A quantiser that has its codebooks, but no statistics yet."""
+    codebooks = []
+    for features, bits in SPLITS[name]:
+        own = scales[list(features)]
+        points = (frames[:, features] / own).astype(np.float32)
+        points = points[:: 1 + len(points) // (_POINTS_PER_ENTRY << bits)]
+        centres = k_means(points, 1 << bits, seed, init="random", max_iter=25).cluster_centers_
+        codebooks.append((centres * own).astype(np.float16).astype(np.float32))  # a smaller file
+    return Quantiser(name, scales, codebooks, *[np.zeros(0)] * 3)
+
+
 def train_dsr_codebooks(utterances: Sequence[np.ndarray]) -> DsrCodebooks:
     """Train by k-means on features (frames, 14), of which the first 25 minutes are used."""
     from scipy.linalg import solve_toeplitz
-    from sklearn.cluster import KMeans
-    from threadpoolctl import threadpool_limits
 
     heard = [x[x[:, -1] > _SILENCE] for x in utterances]
     owners = np.repeat(np.arange(len(heard)), list(map(len, heard)))[:_MOST_FRAMES]
@@ -131,7 +139,8 @@ def train_dsr_codebooks(utterances: Sequence[np.ndarray]) -> DsrCodebooks:
             f"training needs {_LEAST_FRAMES // 100} s of speech, not {len(owners) / 100:.0f} s"
         )
     frames = np.concatenate(heard)[:_MOST_FRAMES]
-    mean, variance = frames.mean(axis=0, dtype=float), frames.var(axis=0, dtype=float) + 1e-9
+    mean = frames.mean(axis=0, dtype=float)
+    variance = frames.var(axis=0, dtype=float) + 1e-9
     # c1 to c12 keep their proportions; c0 and the energy would outweigh them.
     scales = np.sqrt(np.append(np.full(12, variance[:12].mean()), variance[12:]))
 
@@ -139,41 +148,24 @@ def train_dsr_codebooks(utterances: Sequence[np.ndarray]) -> DsrCodebooks:
         """Of a(t) and b(t + lag), within utterances."""
         a, b, rows = a - mean, b - mean, []
         for lag in lags:
-            early, late = (
-                slice(max(0, -lag), len(a) - max(0, lag)),
-                slice(max(0, lag), len(a) + min(0, lag)),
-            )
+            early = slice(max(0, -lag), len(a) - max(0, lag))
+            late = slice(max(0, lag), len(a) + min(0, lag))
             within = (owners[early] == owners[late]).astype(float)
             rows.append(within @ (a[early] * b[late]) / max(within.sum(), 1))
         return np.array(rows)
 
-    quantisers, none = {}, np.zeros(0)
-    with threadpool_limits(1):  # for the same result each time
-        for seed, (name, parts) in enumerate(SPLITS.items()):
-            own, books = (
-                np.sqrt(variance) ** 0.5 * scales**0.5 if name.startswith("spread") else scales,
-                [],
-            )
-            for features, bits in parts:
-                points = (frames[:, features] / own[list(features)]).astype(np.float32)
-                points = points[:: 1 + len(points) // (60 << bits)]
-                means = KMeans(
-                    1 << bits, init="random", n_init=1, max_iter=25, random_state=seed
-                ).fit(points)
-                books.append(
-                    (means.cluster_centers_ * own[list(features)])
-                    .astype(np.float16)
-                    .astype(np.float32)
-                )
-            draft = Quantiser(name, own, books, none, none, none)
-            coded = draft.decode(draft.encode(frames))
-            if name == "split":
-                sent = coded  # the reliabilities are relative to what arrives without loss
-            lagged = covariances(sent, coded, range(-LONGEST_LAG, LONGEST_LAG + 1))
-            gains = (covariances(frames, coded, [0])[0] / variance).clip(0.01)
-            noises = (coded - mean - gains * (frames - mean)).var(axis=0) + 1e-6
-            correlations = (lagged / covariances(sent, sent, [0])).clip(0, 1)
-            quantisers[name] = draft._replace(correlations=correlations, gains=gains, noises=noises)
+    quantisers = {}
+    for seed, name in enumerate(SPLITS):
+        own_scales = np.sqrt(variance) ** 0.5 * scales**0.5 if name.startswith("spread") else scales
+        draft = _cluster(frames, name, own_scales, seed)
+        coded = draft.decode(draft.encode(frames))
+        if name == "split":
+            sent = coded  # the reliabilities are relative to what arrives without loss
+        lagged = covariances(sent, coded, range(-LONGEST_LAG, LONGEST_LAG + 1))
+        gains = (covariances(frames, coded, [0])[0] / variance).clip(0.01)
+        noises = (coded - mean - gains * (frames - mean)).var(axis=0) + 1e-6
+        correlations = (lagged / covariances(sent, sent, [0])).clip(0, 1)
+        quantisers[name] = draft._replace(correlations=correlations, gains=gains, noises=noises)
 
     r = covariances(frames, frames, range(AR_ORDER + 1)).T
     predictors = np.array(

@@ -39,9 +39,11 @@ def _best_available(
     count: int, arrivals: list[Arrival], mean: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each frame's finest vector, and the number of its arrival, or -1. Fine ones come first."""
-    values, sources = np.tile(mean.astype(np.float32), (count, 1)), np.full(count, -1)
+    values = np.tile(mean.astype(np.float32), (count, 1))
+    sources = np.full(count, -1)
     for number, arrival in reversed(list(enumerate(arrivals))):
-        values[arrival.frames], sources[arrival.frames] = arrival.values, number
+        values[arrival.frames] = arrival.values
+        sources[arrival.frames] = number
     return values, sources
 
 
@@ -71,10 +73,8 @@ def weigh(count: int, arrivals: list[Arrival], codebooks: DsrCodebooks) -> Recei
         return Received(values, 0 * _trusted(values).reliabilities)
     now = np.arange(count)
     following = np.searchsorted(known, now)
-    before, after = (
-        known[np.maximum(following - 1, 0)],
-        known[np.minimum(following, len(known) - 1)],
-    )
+    before = known[np.maximum(following - 1, 0)]
+    after = known[np.minimum(following, len(known) - 1)]
     coarse = np.array([arrival.quantiser.name != "split" for arrival in arrivals])[sources]
     # At equal distance a full vector goes before a replica, and then the earlier frame.
     nearest = np.where(
@@ -134,10 +134,8 @@ def estimate(count: int, arrivals: list[Arrival], codebooks: DsrCodebooks) -> Re
         return weigh(count, arrivals, codebooks)
     edge = _BAND // 2  # unobserved frames on each side, so that every delta has its neighbours
     length = count + 2 * edge
-    precision, pull = (
-        np.zeros((length + _BAND, AR_ORDER + 1, FEATURES)),
-        np.zeros((length + _BAND, FEATURES)),
-    )
+    precision = np.zeros((length + _BAND, AR_ORDER + 1, FEATURES))
+    pull = np.zeros((length + _BAND, FEATURES))
     for quantiser, frames, values in arrivals:
         precision[edge + frames, 0] += quantiser.gains**2 / quantiser.noises
         pull[edge + frames] += quantiser.gains / quantiser.noises * (values - codebooks.mean)

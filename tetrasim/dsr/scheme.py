@@ -27,11 +27,14 @@ class DsrScheme:
     """
 
     def __init__(self, name: str = "repetition", codebooks: DsrCodebooks | None = None) -> None:
-        self.name, self.codebooks = name.strip().lower(), codebooks or load_dsr_codebooks()
+        self.name = name.strip().lower()
+        self.codebooks = codebooks or load_dsr_codebooks()
         sending, plus, repair = self.name.rpartition("+")
         if not plus and repair not in REPAIRS:
-            sending, repair = repair, "mmse" if repair.startswith("spread") else "repetition"
-        self._repair, self.layout = REPAIRS[choose(repair, REPAIRS, "repair")], Layout()
+            sending = repair
+            repair = "mmse" if repair.startswith("spread") else "repetition"
+        self._repair = REPAIRS[choose(repair, REPAIRS, "repair")]
+        self.layout = Layout()
         if match := _SENDING.fullmatch(sending):
             kind = match[1] or match[3]
             self.layout = Layout(

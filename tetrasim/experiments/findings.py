@@ -27,11 +27,9 @@ def _share(worst: Score, own: Score, best: Score, name: str) -> dict[str, float]
 
 def table_rows(table: Table, scores: dict[Cell, Score]) -> list[dict[str, Any]]:
     """`difference` is paired, from the first cell with the same test and condition."""
-    paper, firsts, rows = (
-        dict(zip(table.cells(), table.paper, strict=False)),
-        dict[Any, Score](),
-        [],
-    )
+    paper = dict(zip(table.cells(), table.paper, strict=False))
+    firsts = dict[Any, Score]()
+    rows = []
     lossless = next((name for name, losses in table.conditions.items() if losses == "none"), "")
     for cell, score in scores.items():
         row: dict[str, Any] = {"table": table.title, **cell._asdict(), "wer": score.wer}

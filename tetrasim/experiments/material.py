@@ -161,10 +161,8 @@ class Material:
 
     def through(self, name: str, x: np.ndarray, rate: int, key: str) -> tuple[np.ndarray, int]:
         for copy, channel in enumerate(self.channels(name)):
-            x, rate = (
-                channel(x, rate, seed=self.recipe.seed, key=key, copy=copy),
-                channel.output_rate(rate),
-            )
+            x = channel(x, rate, seed=self.recipe.seed, key=key, copy=copy)
+            rate = channel.output_rate(rate)
         return x, rate
 
     def heard(self, name: str, part: str) -> Iterator[Spoken]:

@@ -139,7 +139,8 @@ class _Runner:
 
     def score(self, job: _Decoding) -> Score:
         utterances = [u for u, *_ in self.material.speech(self.material.part_of(job.test))]
-        said, speakers = {u.id: u.text for u in utterances}, {u.id: u.speaker for u in utterances}
+        said = {u.id: u.text for u in utterances}
+        speakers = {u.id: u.speaker for u in utterances}
         return pooled(
             [
                 score(said, heard, speakers)
@@ -157,7 +158,8 @@ def run_experiment(
     progress: Callable[[int, int], None] = lambda *_: None,
 ) -> Results:
     """Run a recipe on the corpora in `data`. What it keeps goes into ``output/cache``."""
-    recipe, path = read_recipe(Path(recipe_path)), Path(recipe_path).absolute()
+    recipe = read_recipe(Path(recipe_path))
+    path = Path(recipe_path).absolute()
     material = Material(recipe, path.parent, Path(data), Path(output, "cache").absolute())
     with naming(recipe_path):  # all that is wrong shows here, before any work
         runner = _Runner(material)
@@ -198,10 +200,8 @@ def run_experiment(
 
     tables = []
     for table, plan in zip(recipe.table, plans, strict=True):
-        scores, across = (
-            {cell: runner.score(job) for cell, job in plan.items()},
-            collections.defaultdict(list),
-        )
+        scores = {cell: runner.score(job) for cell, job in plan.items()}
+        across = collections.defaultdict(list)
         for cell in scores if table.pooled else ():
             if cell.test not in recipe.data.recorded:
                 across[cell._replace(test=ALL_TESTS)].append(scores[cell])

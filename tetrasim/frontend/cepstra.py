@@ -48,7 +48,8 @@ def cepstra(frames: np.ndarray, before: np.ndarray, analysis: Analysis) -> np.nd
     bins, dtype = len(analysis.filters), analysis.window.dtype
     bands = np.empty((len(frames), analysis.filters.shape[1]), dtype)
     energy = np.empty(len(frames), dtype)
-    prepared, strengths = np.zeros((_BATCH, 2 * bins - 2), dtype), np.empty((_BATCH, bins), dtype)
+    prepared = np.zeros((_BATCH, 2 * bins - 2), dtype)
+    strengths = np.empty((_BATCH, bins), dtype)
     for first in range(0, len(frames), _BATCH):
         part = slice(first, first + _BATCH)
         batch = frames[part].copy()

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tetrasim.core.clustering import k_means
 from tetrasim.core.errors import AudioError
 from tetrasim.core.names import choose
 from tetrasim.frontend.cepstra import STATIC
@@ -39,9 +40,6 @@ class Codebook(NamedTuple):
         entries: int = ENTRIES,
     ) -> "Codebook":
         """Reduce a model's Gaussians by k-means, making one of each cluster by matching moments."""
-        from sklearn.cluster import KMeans
-        from threadpoolctl import threadpool_limits
-
         means = np.asarray(means, float)
         if means.ndim != 2 or len(means) < 2 or not np.isfinite(means).all():
             raise AudioError(
@@ -49,11 +47,8 @@ class Codebook(NamedTuple):
             )
         weights = np.ones(len(means)) if weights is None else weights + 1e-12
         spread = means.std(axis=0) + 1e-9
-        with threadpool_limits(1):  # for the same result each time
-            count = min(entries, len(np.unique((means / spread).round(2), axis=0)))
-            labels = KMeans(count, n_init=1, max_iter=30, random_state=0).fit_predict(
-                means / spread
-            )
+        count = min(entries, len(np.unique((means / spread).round(2), axis=0)))
+        labels = k_means(means / spread, count, 0, max_iter=30).labels_
 
         def summed(values: Any) -> np.ndarray:
             np.add.at(sums := np.zeros((count, means.shape[1])), labels, weights[:, None] * values)
@@ -84,10 +79,8 @@ def match_variance(x: np.ndarray, codebook: Codebook) -> np.ndarray:
     """Give each feature the codebook's mean and variance, as far as there are frames to go by."""
     mean, variance = codebook.moments()
     trust = len(x) / (len(x) + _PRIOR_FRAMES)
-    own_mean, own_variance = (
-        mean + trust * (x.mean(axis=0) - mean),
-        variance + trust * (x.var(axis=0) - variance),
-    )
+    own_mean = mean + trust * (x.mean(axis=0) - mean)
+    own_variance = variance + trust * (x.var(axis=0) - variance)
     return (x - own_mean) * np.sqrt(variance / own_variance) + mean
 
 
@@ -99,10 +92,8 @@ def regress(x: np.ndarray, codebook: Codebook) -> np.ndarray:
     squares = (
         (x * x).sum(axis=1)[:, None] - 2 * x @ codebook.means.T + (codebook.means**2).sum(axis=1)
     )
-    distances, extended = (
-        np.sqrt(squares.min(axis=1).clip(0)),
-        np.column_stack([x, np.ones(len(x))]),
-    )
+    distances = np.sqrt(squares.min(axis=1).clip(0))
+    extended = np.column_stack([x, np.ones(len(x))])
     reliable = distances < distances.mean()
     if reliable.sum() < _PAIRS_FOR_EACH_UNKNOWN * extended.shape[1]:
         return x
@@ -116,7 +107,8 @@ def _best_rows(frames: float, grams: np.ndarray, targets: np.ndarray) -> np.ndar
     For all blocks at once: `grams` is (blocks, size, size + 1, size + 1). Row by row, after Gales.
     """
     blocks, size = targets.shape[:2]
-    w, inverses = np.tile(np.eye(size, size + 1), (blocks, 1, 1)), np.linalg.inv(grams)
+    w = np.tile(np.eye(size, size + 1), (blocks, 1, 1))
+    inverses = np.linalg.inv(grams)
     for row in list(range(size)) * _SWEEPS:
         cofactors = np.pad(np.linalg.inv(w[:, :, :-1])[:, :, row], ((0, 0), (0, 1)))
         along, base = (

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from tetrasim.audio.filters import frame_view
+from tetrasim.core.arrays import frame_view
 from tetrasim.core.jit import kernel
 from tetrasim.frontend.cepstra import STATIC, Analysis, cepstra, cosines
 
@@ -28,15 +28,15 @@ def analysis_at(rate: int) -> Analysis:
     """The standard's settings. Its bands end on whole bins, which have weights above zero."""
     length, size = _FRAMING[rate]
     hz = np.geomspace(700 + _LOWEST_HZ, 700 + rate / 2, _BANDS + 2) - 700  # evenly spaced in mel
-    edges, bins = np.floor(hz * size / rate + 0.5), np.arange(size // 2 + 1)[:, None]
+    edges = np.floor(hz * size / rate + 0.5)
+    bins = np.arange(size // 2 + 1)[:, None]
     low, centre, high = edges[:-2], edges[1:-1], edges[2:]
-    rising, falling = (
-        (bins - low + 1) / (centre - low + 1),
-        1 - (bins - centre) / (high - centre + 1),
-    )
+    rising = (bins - low + 1) / (centre - low + 1)
+    falling = 1 - (bins - centre) / (high - centre + 1)
     filters = np.minimum(rising, falling).clip(0)
     transform = cosines(_BANDS, np.roll(np.arange(STATIC), -1))
-    window, filters = np.hamming(length).astype(np.float32), filters.astype(np.float32)
+    window = np.hamming(length).astype(np.float32)
+    filters = filters.astype(np.float32)
     return Analysis(0.97, window, filters, False, _LOG_FLOOR, _LOG_FLOOR, transform)
 
 

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from tetrasim.audio.filters import frame_view
+from tetrasim.core.arrays import frame_view
 from tetrasim.frontend.cepstra import STATIC, Analysis, cepstra, cosines, observations
 
 _BANDS, _LIFTER = 26, 22

@@ -6,7 +6,7 @@ import math
 import numpy as np
 from scipy import fft
 
-from tetrasim.audio.filters import frame_view
+from tetrasim.core.arrays import frame_view
 from tetrasim.core.jit import kernel
 
 BLOCK = 80
@@ -14,33 +14,7 @@ LOOKAHEAD = 2  # blocks, in each stage
 _BINS = 65
 _TINY = math.exp(-10)
 _LEAST_RATIO = 0.079432823
-_CENTRES = (
-    0,
-    1,
-    2,
-    3,
-    4,
-    5,
-    7,
-    8,
-    10,
-    12,
-    14,
-    16,
-    18,
-    20,
-    23,
-    26,
-    29,
-    32,
-    36,
-    39,
-    44,
-    48,
-    53,
-    58,
-    64,
-)
+_CENTRES = (*range(6), 7, 8, *range(10, 21, 2), 23, 26, 29, 32, 36, 39, 44, 48, 53, 58, 64)  # bins
 _REACH = 8  # taps on each side
 
 
@@ -124,7 +98,8 @@ def _gains(
 def _second_stage_strength(denoised: np.ndarray, noise: np.ndarray, strengths: np.ndarray) -> None:
     tracked, strength = 0.0, 0.8
     for j in range(len(strengths)):
-        t, ratio = j + 1, denoised[j] * denoised[j + 1] * denoised[j + 2] / noise[j] ** 3
+        t = j + 1
+        ratio = denoised[j] * denoised[j + 1] * denoised[j + 2] / noise[j] ** 3
         snr = 20 / 3 * math.log10(ratio) if ratio > 1e-5 else -100 / 3
         if t < 10 or snr - tracked < 10:
             tracked += (1 / t if t < 10 else 0.05 if snr < tracked else 0.01) * (snr - tracked)

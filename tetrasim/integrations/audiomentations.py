@@ -26,7 +26,8 @@ class RadioChannel(BaseWaveformTransform):
         p: float = 0.5,
     ) -> None:
         super().__init__(p)
-        self.channel, self.overrides = channel_name(channel, overrides), dict(overrides or {})
+        self.channel = channel_name(channel, overrides)
+        self.overrides = dict(overrides or {})
         self._rank = Rank()
 
     def randomize_parameters(self, samples: np.ndarray, sample_rate: int) -> None:

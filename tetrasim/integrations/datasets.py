@@ -30,7 +30,10 @@ class MapChannel:
         overrides: Mapping[str, Any] | None = None,
     ) -> None:
         self._channel = channel_name(channel, overrides), overrides, rate
-        self._column, self._id_column, self._seed, self._copy = column, id_column, seed, copy
+        self._column = column
+        self._id_column = id_column
+        self._seed = seed
+        self._copy = copy
         # `map` caches by a hash of this object, which must change when the channel's files do.
         self._fingerprint = named_channel(*self._channel).fingerprint()
 

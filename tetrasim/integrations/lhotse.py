@@ -78,7 +78,8 @@ class RadioChannel:
         seed: int = 0,
         overrides: Mapping[str, Any] | None = None,
     ) -> None:
-        self._channel, self._overrides = channel_name(channel, overrides), overrides
+        self._channel = channel_name(channel, overrides)
+        self._overrides = overrides
         self.p, self.seed, self._rank = p, seed, Rank()
 
     def __call__(self, cuts: CutSet) -> CutSet:

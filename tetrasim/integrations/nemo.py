@@ -18,7 +18,8 @@ class ChannelPerturbation(perturb.Perturbation):
         overrides: Mapping[str, Any] | None = None,
         global_rank: int = 0,
     ) -> None:
-        self._channel, self._overrides = channel_name(channel, overrides), overrides
+        self._channel = channel_name(channel, overrides)
+        self._overrides = overrides
         self._seed, self._rank = seed, Rank(global_rank)
 
     def perturb(self, data: Any) -> None:

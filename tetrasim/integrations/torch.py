@@ -29,12 +29,13 @@ class ChannelDataset(Dataset):
         seed: int = 0,
         overrides: Mapping[str, Any] | None = None,
     ) -> None:
-        self.dataset, self.sample_rate, self.field, self.seed = dataset, sample_rate, field, seed
-        self._channel, self._overrides, self._rank = (
-            channel_name(channel, overrides),
-            overrides,
-            Rank(),
-        )
+        self.dataset = dataset
+        self.sample_rate = sample_rate
+        self.field = field
+        self.seed = seed
+        self._channel = channel_name(channel, overrides)
+        self._overrides = overrides
+        self._rank = Rank()
         self._epoch = torch.tensor(-1).share_memory_()  # so that persistent workers see it change
 
     def set_epoch(self, epoch: int) -> None:

@@ -36,8 +36,8 @@ def from_serial(data: bytes) -> tuple[np.ndarray, np.ndarray]:
     return (words[:, 1:] == 1).view(np.uint8), words[:, 0] != 0
 
 
-def to_channel_file(soft: np.ndarray) -> bytes:
-    """A channel file: six groups of a marker and 114 words a slot, with values in the low byte."""
+def to_slot_file(soft: np.ndarray) -> bytes:
+    """What ``ccoder`` writes: six groups of a marker and 114 words a slot, with values in the low byte."""
     values = np.zeros((len(soft), _GROUPS * (_GROUP_WORDS - 1)), np.uint8)
     values[:, :SLOT_BITS] = soft.view(np.uint8)
     words = np.empty((len(soft), _GROUPS, _GROUP_WORDS), "<i2")
@@ -46,11 +46,11 @@ def to_channel_file(soft: np.ndarray) -> bytes:
     return words.tobytes()
 
 
-def from_channel_file(data: bytes) -> np.ndarray:
+def from_slot_file(data: bytes) -> np.ndarray:
     """The soft values (slots, 432). As in ETSI's decoder, all before the first marker is skipped."""
     start = data.find(_MARKER.to_bytes(2, "little")) if data else 0
     words = _words(data[max(start, 0) :], _GROUPS * _GROUP_WORDS, "slot") if start >= 0 else None
     if words is None or (words[:, 0] != _MARKER).any():
-        raise FormatError("not a TETRA channel file, each of whose slots begins with 0x6B21")
+        raise FormatError("not a file of TETRA slots, each of which begins with 0x6B21")
     values = words.reshape(-1, _GROUPS, _GROUP_WORDS)[:, :4, 1:].astype(np.int8)
     return values.reshape(len(words), 4 * (_GROUP_WORDS - 1))[:, :SLOT_BITS]

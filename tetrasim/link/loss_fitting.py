@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tetrasim.audio.concealment import runs
+from tetrasim.core.arrays import runs
 from tetrasim.core.jit import kernel
 from tetrasim.link.loss_models import LossModel, from_probabilities
 
@@ -95,8 +95,10 @@ def _backward(
             was_good, was_bad = beliefs[n - 1, 0], beliefs[n - 1, 1]
             to_good = good / (was_good * transitions[0, 0] + was_bad * transitions[1, 0] + 1e-100)
             to_bad = bad / (was_good * transitions[0, 1] + was_bad * transitions[1, 1] + 1e-100)
-            gg, gb = was_good * transitions[0, 0] * to_good, was_good * transitions[0, 1] * to_bad
-            bg, bb = was_bad * transitions[1, 0] * to_good, was_bad * transitions[1, 1] * to_bad
+            gg = was_good * transitions[0, 0] * to_good
+            gb = was_good * transitions[0, 1] * to_bad
+            bg = was_bad * transitions[1, 0] * to_good
+            bb = was_bad * transitions[1, 1] * to_bad
             steps[0, 0] += gg
             steps[0, 1] += gb
             steps[1, 0] += bg
@@ -136,14 +138,18 @@ def _gilbert_elliott(lost: np.ndarray, gilbert: dict[str, float]) -> LossModel:
         return from_probabilities("gilbert-elliott", **gilbert, loss_good=0)
     start = {field: min(max(value, 0.01), 1 - 1e-9) for field, value in gilbert.items()}
     start |= {"loss_bad": min(gilbert["loss_bad"], 0.99), "loss_good": lost.mean() / 10}
-    model, before = from_probabilities("gilbert-elliott", **start), -math.inf
+    model = from_probabilities("gilbert-elliott", **start)
+    before = -math.inf
     for _ in range(min(_MOST_ROUNDS, max(20, _MOST_WORK // len(lost)))):
         log_likelihood, beliefs = _likelihood(lost, model)
         if log_likelihood - before < _CONVERGED * len(lost):
             break
-        before, steps, outcomes = log_likelihood, np.full((2, 2), 1e-30), np.full((2, 2), 1e-30)
+        before = log_likelihood
+        steps = np.full((2, 2), 1e-30)
+        outcomes = np.full((2, 2), 1e-30)
         _backward(lost, model.matrices()[0], beliefs, steps, outcomes)
-        stays, losses = steps.diagonal() / steps.sum(axis=1), outcomes[:, 1] / outcomes.sum(axis=1)
+        stays = steps.diagonal() / steps.sum(axis=1)
+        losses = outcomes[:, 1] / outcomes.sum(axis=1)
         good, bad = np.argsort(losses)
         model = from_probabilities(
             model.name,
@@ -162,7 +168,8 @@ def _three_state(lost: np.ndarray, two_state: dict[str, float]) -> LossModel:
         return from_probabilities("three-state", **two_state, stay_short=0, to_long=leave)
     gaps, counts = np.unique(bursts[1:, 0] - bursts[:-1, 1], return_counts=True)
     mean = gaps @ counts / counts.sum()
-    shares, means = np.array([0.5, 0.5]), np.array([2 * mean, (1 + mean) / 2])
+    shares = np.array([0.5, 0.5])
+    means = np.array([2 * mean, (1 + mean) / 2])
     for _ in range(_MOST_ROUNDS):
         each = np.log(shares / means + 1e-300) + np.outer(gaps - 1, np.log(1 - 1 / means + 1e-300))
         belongs = np.exp(each - np.logaddexp(*each.T)[:, None]) * counts[:, None] + 1e-300

@@ -58,7 +58,8 @@ class LossModel(NamedTuple):
         leave_good, leave_bad = 1 - p["stay_good"], 1 - p["stay_bad"]
         shares = [leave_bad, leave_good]
         if self.name == "three-state":
-            leave_short, to_short = 1 - p["stay_short"], max(0, leave_bad - p["to_long"])
+            leave_short = 1 - p["stay_short"]
+            to_short = max(0, leave_bad - p["to_long"])
             shares = [p["to_long"] * leave_short, leave_good * leave_short, leave_good * to_short]
         return np.array(shares) / sum(shares) if sum(shares) else np.eye(len(shares))[0]
 

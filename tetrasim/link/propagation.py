@@ -62,10 +62,12 @@ def _add_tap(
 
     The second axis of `symbols`, `waves` and `received` is the real and the imaginary part.
     """
-    turn_re, turn_im = load(address(turns[0]), _WAVES), load(address(turns[1]), _WAVES)
+    turn_re = load(address(turns[0]), _WAVES)
+    turn_im = load(address(turns[1]), _WAVES)
     g_re, g_im = floats(BURST), floats(BURST)
     for slot in range(len(received)):
-        re, im = load(address(waves[slot, 0]), _WAVES), load(address(waves[slot, 1]), _WAVES)
+        re = load(address(waves[slot, 0]), _WAVES)
+        im = load(address(waves[slot, 1]), _WAVES)
         for k in range(BURST):
             g_re[k], g_im[k] = total(re), total(im)
             re, im = re * turn_re - im * turn_im, re * turn_im + im * turn_re
@@ -75,7 +77,8 @@ def _add_tap(
                 s_re += pulse[m] * load(address(symbols[slot, 0]) + (k + 2 * REACH - m), LANES)
                 s_im += pulse[m] * load(address(symbols[slot, 1]) + (k + 2 * REACH - m), LANES)
             f_re, f_im = load(g_re + k, LANES), load(g_im + k, LANES)
-            r_re, r_im = address(received[slot, 0]) + k, address(received[slot, 1]) + k
+            r_re = address(received[slot, 0]) + k
+            r_im = address(received[slot, 1]) + k
             store(r_re, load(r_re, LANES) + (f_re * s_re - f_im * s_im))
             store(r_im, load(r_im, LANES) + (f_re * s_im + f_im * s_re))
 
@@ -103,10 +106,12 @@ class RadioPath:
         if profile in ("RA", "static"):  # one of the waves is the direct one
             direct = 0.5 if profile == "RA" else 1
             power[:] = (1 - direct) / (_WAVES - 1)
-            power[:, _WAVES // 4], directions[:, _WAVES // 4] = direct, _LINE_OF_SIGHT_DOPPLER
+            power[:, _WAVES // 4] = direct
+            directions[:, _WAVES // 4] = _LINE_OF_SIGHT_DOPPLER
         doppler_hz = speed_kmh / _LIGHT_KM_H * carrier_mhz * 1e6
         self._cycles = directions * doppler_hz / SYMBOL_RATE  # in a symbol
-        self._phases, self._amplitudes = rng.random(shape), np.sqrt(power).astype(np.float32)
+        self._phases = rng.random(shape)
+        self._amplitudes = np.sqrt(power).astype(np.float32)
 
     def add(self, symbols: np.ndarray, starts: np.ndarray, received: np.ndarray) -> None:
         """Add what arrives of `symbols` (slots, 2, REACH + BURST + REACH), sent at symbol `starts`."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tetrasim.link.crc import crc_matrix
 from tetrasim.link.etsi_files import SLOT_BITS, SPEECH_BITS
 from tetrasim.link.viterbi import GENERATORS, MEMORY, decode
 
@@ -43,27 +44,17 @@ class _Layout(NamedTuple):
     places: np.ndarray  # in the slot, of the unprotected bits and then the kept ones
 
 
-def _crc_matrix(message_bits: int, polynomial: int) -> np.ndarray:
-    """Column k is X^(degree + k) modulo the polynomial. The first bit is the lowest power."""
-    degree, remainders = polynomial.bit_length() - 1, [polynomial]
-    remainders[0] ^= 1 << degree
-    while len(remainders) < message_bits:
-        shifted = remainders[-1] << 1
-        remainders.append(shifted ^ polynomial if shifted >> degree else shifted)
-    return np.array(remainders) >> np.arange(degree)[:, None] & 1
-
-
 @functools.cache
 def _layout(stolen: bool) -> _Layout:
     by_class = np.concatenate(CLASSES) - 1
     frames = 1 if stolen else 2
     unprotected, class_1, class_2 = (frames * len(bits) for bits in CLASSES)
     if stolen:
-        order, checks = SPEECH_BITS + by_class, _crc_matrix(class_2, 0b10011)
+        order, checks = SPEECH_BITS + by_class, crc_matrix(class_2, 0b10011)
         places = SLOT_BITS // 2 + 101 * np.arange(1, 217) % 216
     else:
         order = np.column_stack([by_class, SPEECH_BITS + by_class]).ravel()
-        checks = _crc_matrix(class_2, 0b10001001)
+        checks = crc_matrix(class_2, 0b10001001)
         checks = np.vstack([checks, (1 + checks.sum(axis=0)) % 2])  # and the parity of everything
         places = np.arange(SLOT_BITS) % 18 * 24 + np.arange(SLOT_BITS) // 18
     t = np.arange(class_1 + class_2 + len(checks) + MEMORY)
@@ -119,7 +110,8 @@ def protect(frames: np.ndarray, stolen: np.ndarray | bool = False) -> np.ndarray
     The stolen half of a slot is 0.
     """
     pairs = np.concatenate([frames, frames[len(frames) // 2 * 2 :]]).reshape(-1, 2 * SPEECH_BITS)
-    soft, stolen = np.empty((len(pairs), SLOT_BITS), np.int8), np.broadcast_to(stolen, len(pairs))
+    soft = np.empty((len(pairs), SLOT_BITS), np.int8)
+    stolen = np.broadcast_to(stolen, len(pairs))
     for slots, layout in _batches(stolen):
         bits = _encode(pairs[slots].T.astype(np.uint8, order="C"), layout)
         soft[slots] = (127 + 2 * bits).view(np.int8).T  # 129 is -127
@@ -129,7 +121,8 @@ def protect(frames: np.ndarray, stolen: np.ndarray | bool = False) -> np.ndarray
 
 def recover(soft: np.ndarray, stolen: np.ndarray | bool = False) -> tuple[np.ndarray, np.ndarray]:
     """The frames (2 * slots, 137) and their bad-frame flags. Errors outside class 2 go unnoticed."""
-    pairs, bad = np.empty((len(soft), 2 * SPEECH_BITS), np.uint8), np.empty((len(soft), 2), bool)
+    pairs = np.empty((len(soft), 2 * SPEECH_BITS), np.uint8)
+    bad = np.empty((len(soft), 2), bool)
     stolen = np.broadcast_to(stolen, len(soft))
     for slots, layout in _batches(stolen):
         speech, failed = _decode(np.ascontiguousarray(soft[slots].T), layout)

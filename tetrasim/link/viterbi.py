@@ -55,7 +55,9 @@ def _advance(
 @kernel
 def _decode(weights: np.ndarray, bits: np.ndarray) -> None:
     all_scores, all_paths = integers(_ROOM), integers(_ROOM)
-    w, best_score, best_path = integers(_ROOM), integers(_SLOTS), integers(_SLOTS)
+    w = integers(_ROOM)
+    best_score = integers(_SLOTS)
+    best_path = integers(_SLOTS)
     steps, half = len(bits), _ROOM // 2
     for first in range(0, bits.shape[1], _SLOTS):
         for i in range(half):
@@ -74,11 +76,9 @@ def _decode(weights: np.ndarray, bits: np.ndarray) -> None:
                     best_score[k] = -(1 << 30)
                 for state in _TIE_ORDER:
                     for k in range(_SLOTS):
-                        score, path, so_far = (
-                            scores[state * _SLOTS + k],
-                            paths[state * _SLOTS + k],
-                            best_path[k],
-                        )
+                        score = scores[state * _SLOTS + k]
+                        path = paths[state * _SLOTS + k]
+                        so_far = best_path[k]
                         best_path[k] = path if score > best_score[k] else so_far
                         best_score[k] = max(score, best_score[k])
                 decided = bits[t - _WINDOW + 1, first:]

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 
-from tetrasim.audio.samples import fit_length
+from tetrasim.core.arrays import fit_length
 from tetrasim.core.files import AnyPath, write_bytes
 
 _WINDOW_SECONDS, _HOP_SECONDS = 0.032, 0.005

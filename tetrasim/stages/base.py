@@ -7,8 +7,8 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from msgspec import Meta
 
-from tetrasim.audio.concealment import runs
 from tetrasim.audio.samples import MAX_RATE, MIN_RATE
+from tetrasim.core.arrays import runs
 from tetrasim.core.files import digest_files, printable
 from tetrasim.core.seeds import Seeds
 from tetrasim.core.settings import Settings

@@ -7,8 +7,9 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from tetrasim.audio.filters import Fir, apply_fir, design, round_up
-from tetrasim.audio.noises import modulate
+from tetrasim.audio.filters import Fir, apply_fir, design
+from tetrasim.audio.levels import modulate
+from tetrasim.core.arrays import round_up
 from tetrasim.core.jit import kernel
 from tetrasim.core.vectors import (
     LANES,
@@ -62,10 +63,8 @@ def _follow(
             real, imaginary = load(address(x) + n, 8), load(address(turned) + n, 8)
             magnitudes += sqrt(real * real + imaginary * imaginary)
         mean = total(magnitudes) * (1 / every)
-        rising, falling = (
-            (1 - attack) * envelope + attack * mean,
-            (1 - release) * envelope + release * mean,
-        )
+        rising = (1 - attack) * envelope + attack * mean
+        falling = (1 - release) * envelope + release * mean
         if (point + 1) * every <= len(x):
             envelope = rising if mean > envelope else falling
         levels[point] = envelope
@@ -78,7 +77,8 @@ def _look_up(levels: np.ndarray, knots: np.ndarray, gains: np.ndarray) -> None:
     for k in range(len(knots) - 1):
         slopes[k] = (gains[k + 1] - gains[k]) / (knots[k + 1] - knots[k])
     for point in range(0, len(levels), LANES):
-        level, gain = load(address(levels) + point, LANES), fill(gains[0], LANES)
+        level = load(address(levels) + point, LANES)
+        gain = fill(gains[0], LANES)
         for k in range(len(knots) - 1):
             gain += slopes[k] * (minimum(maximum(level, knots[k]), knots[k + 1]) - knots[k])
         store(address(levels) + point, gain)

@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import Meta
 from scipy import fft
 
-from tetrasim.audio.filters import frame_view, padded
+from tetrasim.core.arrays import frame_view, padded
 from tetrasim.core.jit import kernel
 from tetrasim.core.names import choose
 from tetrasim.stages.base import Context, Stage
@@ -74,11 +74,9 @@ def _shift_lobes(
         for b in range(_LOBE, top // 2 + 1):
             if power[b] <= max(power[b - 1], _FAINTEST_PEAK * strongest) or power[b] < power[b + 1]:
                 continue
-            below, peak, above = (
-                math.sqrt(power[b - 1]),
-                math.sqrt(power[b]),
-                math.sqrt(power[b + 1]),
-            )
+            below = math.sqrt(power[b - 1])
+            peak = math.sqrt(power[b])
+            above = math.sqrt(power[b + 1])
             f = b + 2 * (above - below) / (below + 2 * peak + above)  # exact for a Hann window
             # Measuring phase at the frame's centre instead of its start flips every other bin.
             turn = spectrum[b] * ((1 - 2 * (b & 1)) / peak)
@@ -144,7 +142,8 @@ class Harmonics(Stage, frozen=True, kw_only=True):
         size, gains = hop * overlap, self._gains()
         analysis, synthesis = _windows(size, overlap)
         y = padded(x, size - hop, (len(x) // hop + 2 * overlap - 1) * hop)
-        frames, batch = frame_view(y.copy(), size, hop), max(4, _BATCH_SAMPLES // size)
+        frames = frame_view(y.copy(), size, hop)
+        batch = max(4, _BATCH_SAMPLES // size)
         work = np.empty((4, size // 4 + 2), np.float32)
         for first in range(0, len(frames), batch):
             spectra = fft.rfft(frames[first : first + batch] * analysis)

@@ -6,7 +6,8 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from tetrasim.audio.concealment import conceal, runs
+from tetrasim.audio.concealment import conceal
+from tetrasim.core.arrays import runs
 from tetrasim.link.links import Pattern
 from tetrasim.stages.base import Context, Stage
 

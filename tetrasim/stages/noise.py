@@ -2,68 +2,20 @@
 
 import math
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
 
-from tetrasim.audio.filters import apply_fir, design, frame_view
+from tetrasim.audio.filters import apply_fir, design
 from tetrasim.audio.levels import active_level_db, amplitude, level_db
+from tetrasim.audio.loops import Loop, make_loop
 from tetrasim.audio.noises import GENERATORS
 from tetrasim.audio.sounds import collection, read_sound
 from tetrasim.core.errors import ChannelError
 from tetrasim.core.files import cached_until_changed
 from tetrasim.core.names import choose
 from tetrasim.stages.base import Context, Curve, Gain, Level, Stage
-
-_JOIN_SECONDS = 0.02
-_BLOCK_SECONDS = 0.01
-_AUDIBLE_ABOVE = 1e-3  # of a recording's mean power
-
-
-class Loop(NamedTuple):
-    """A recording whose end runs smoothly into its start, and the places where it can be heard."""
-
-    samples: np.ndarray
-    starts: np.ndarray
-    block: int
-
-    @property
-    def nbytes(self) -> int:
-        return self.samples.nbytes + self.starts.nbytes
-
-    def play(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """`count` samples from a random start. They hold a part that is not silent."""
-        # Any sample of the excerpt may be the audible one, so silent stretches get their share.
-        a, b, c = rng.random(3).tolist()
-        heard = self.starts[int(a * len(self.starts))] + int(b * self.block)
-        start = (heard - int(c * max(1, count - self.block))) % len(self.samples)
-        played, done = np.empty(count, np.float32), 0
-        while done < count:
-            # Once round from the recording; after that, double what there is.
-            lap = len(self.samples)
-            source = (
-                self.samples[(start + done) % lap :] if done < lap else played[done % lap : done]
-            )
-            played[done : done + len(source)] = source[: count - done]
-            done += len(source)
-        return played
-
-
-def crossfade(ending: np.ndarray, beginning: np.ndarray) -> np.ndarray:
-    """Fade from one stretch of noise to another of the same length, at constant power."""
-    angle = np.linspace(0, np.pi / 2, len(ending), dtype=np.float32)
-    return ending * np.cos(angle) + beginning * np.sin(angle)
-
-
-def make_loop(x: np.ndarray, rate: int) -> Loop:
-    """Prepare a recording for playing round and round."""
-    join = min(round(_JOIN_SECONDS * rate), len(x) // 3)
-    samples = np.concatenate([x[join : len(x) - join], crossfade(x[len(x) - join :], x[:join])])
-    block = min(round(_BLOCK_SECONDS * rate), len(samples))
-    blocks = frame_view(samples, block, block)
-    power = np.einsum("ij,ij->i", blocks, blocks)
-    return Loop(samples, block * np.flatnonzero(power >= _AUDIBLE_ABOVE * power.mean()), block)
 
 
 @cached_until_changed

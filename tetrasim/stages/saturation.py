@@ -7,8 +7,9 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
-from tetrasim.audio.filters import SPAN, dot_taps, padded, round_up
+from tetrasim.audio.filters import SPAN, dot_taps
 from tetrasim.audio.levels import amplitude
+from tetrasim.core.arrays import padded, round_up
 from tetrasim.core.jit import inline, kernel
 from tetrasim.core.vectors import (
     Vector,
@@ -74,7 +75,9 @@ def _saturate(
 
     distortion = floats(_ROOM)
     for start in range(0, len(y), _BLOCK):
-        count, source, target = min(_BLOCK, len(y) - start), address(u) + start, address(y) + start
+        count = min(_BLOCK, len(y) - start)
+        source = address(u) + start
+        target = address(y) + start
         for n in range(0, count, SPAN):
             store(target + n, slope * load(source + (n + _DELAY - 1), SPAN))
         for phase in range(len(up)):

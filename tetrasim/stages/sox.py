@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tetrasim.audio.samples import fit_length, limit
+from tetrasim.audio.samples import limit
+from tetrasim.core.arrays import fit_length
 from tetrasim.core.errors import ChannelError, CodecError
 from tetrasim.core.names import choose
 from tetrasim.stages.base import Context, Stage

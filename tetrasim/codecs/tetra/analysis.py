@@ -92,7 +92,8 @@ def remove_dc(x: Pointer, count: int, s: Pointer) -> None:
 
 @step
 def _autocorrelate(s: Pointer, r: Pointer) -> None:
-    windowed, sums = zero_vectors(_WINDOW_ROOM) + ORDER, zero_vectors(_TERMS)
+    windowed = zero_vectors(_WINDOW_ROOM) + ORDER
+    sums = zero_vectors(_TERMS)
     for n in range(_WINDOW_LENGTH):
         windowed[n] = _WINDOW[n] * s[_WINDOW_START + n]
     for n in range(_WINDOW_LENGTH):
@@ -127,7 +128,10 @@ def _levinson(r: Pointer, a: Pointer) -> Vector:
 @step
 def find_lsp(s: Pointer, track: Pointer, latest: Pointer) -> None:
     """Fill a track with the unquantised LSPs of the speech. A frame that fails repeats the last."""
-    r, a, q, row = vectors(_TERMS), vectors(_TERMS), vectors(ORDER), floats(ORDER)
+    r = vectors(_TERMS)
+    a = vectors(_TERMS)
+    q = vectors(ORDER)
+    row = floats(ORDER)
     _autocorrelate(s, r)
     usable = as_bits(_levinson(r, a) & predictor_to_lsp(a, q))
     for frame in range(BLOCK):
@@ -147,7 +151,9 @@ def _hand_on(ends: Pointer, count: int, kept: Pointer, past: Pointer) -> None:
 @step
 def _weight_speech(s: Pointer, track: Pointer, memory: Pointer, weighted: Pointer) -> None:
     """Filter the speech by A(z/0.95) / A(z/0.60), and put its past before it."""
-    a, numerator, poles = vectors(_TERMS), vectors(_TERMS), vectors(_ALL_POLES)
+    a = vectors(_TERMS)
+    numerator = vectors(_TERMS)
+    poles = vectors(_ALL_POLES)
     for j in range(SUBFRAMES):
         interpolate(track, j, a)
         expand(a, _WEIGHTING_ZEROS, numerator)
@@ -193,13 +199,16 @@ def _correlate(weighted: Pointer, correlation: Pointer, energy: Pointer) -> None
 def open_loop_pitch(s: Pointer, track: Pointer, memory: Pointer) -> Vector:
     """Each frame's whole-sample pitch estimate."""
     weighted = vectors(_WEIGHTED_ROOM) + _LONGEST_LAG
-    correlation, energy = vectors(_CORRELATION_ROOM), vectors(_CORRELATION_ROOM)
+    correlation = vectors(_CORRELATION_ROOM)
+    energy = vectors(_CORRELATION_ROOM)
     _weight_speech(s, track, memory, weighted)
     _correlate(weighted, correlation, energy)
 
     favourite, favourite_score = fill(0, BLOCK), fill(-np.inf, BLOCK)
     for shortest, longest in _LAG_RANGES:
-        best, peak, its_energy = fill(shortest, BLOCK), correlation[shortest], energy[shortest]
+        best = fill(shortest, BLOCK)
+        peak = correlation[shortest]
+        its_energy = energy[shortest]
         for lag in range(shortest + 1, longest + 1):
             better = correlation[lag] > peak
             best = where(better, lag, best)

@@ -79,7 +79,8 @@ def decode(
     pcm: np.ndarray,
 ) -> None:
     """Decode `bits` (frames, 137), but for the frames flagged `bad`, to int16 `pcm`."""
-    excitation, speech = zeros(_SIGNAL_ROOM) + HISTORY, zeros(_SIGNAL_ROOM) + HISTORY
+    excitation = zeros(_SIGNAL_ROOM) + HISTORY
+    speech = zeros(_SIGNAL_ROOM) + HISTORY
     energies, latest = zeros(2), floats(ORDER)
     for i in range(ORDER):
         latest[i] = INITIAL_LSP[i]
@@ -112,7 +113,8 @@ def decode(
                     first_lag = lag if j == 0 else first_lag
                     decode_energies(energies, address(gain_columns), fields[GAIN])
 
-                plan, now = plans + (j * BLOCK + frame) * _PLAN, frame * FRAME + j * SUBFRAME
+                plan = plans + (j * BLOCK + frame) * _PLAN
+                now = frame * FRAME + j * SUBFRAME
                 v = adaptive_vector(excitation + now, lag)
                 c = place_pulses(add_echoes(load(plan + _F, WIDE), whole(lag)), fields)
                 pitch_gain, pulse_gain = gains(energies, unit_energies(plan[_FILTER_GAIN], v, c))
@@ -123,6 +125,7 @@ def decode(
             rounded = floor(2 * load(speech + n, LANES) + 0.5)  # the encoder halved its input
             store(address(pcm) + (first * FRAME + n), minimum(maximum(rounded, -32768), 32767))
         for n in range(-HISTORY, 0):
-            excitation[n], speech[n] = excitation[BLOCK * FRAME + n], speech[BLOCK * FRAME + n]
+            excitation[n] = excitation[BLOCK * FRAME + n]
+            speech[n] = speech[BLOCK * FRAME + n]
         for i in range(-FIELDS, 0):
             block_fields[i] = block_fields[frames * FIELDS + i]

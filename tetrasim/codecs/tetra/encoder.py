@@ -172,7 +172,9 @@ def encode(
     """Encode int16 `pcm` (frames * 240) to `bits` (frames, 137) and `unquantised` (frames, 18)."""
     x, speech = zeros(_SPEECH_ROOM) + _PAST, zeros(_SPEECH_ROOM) + _PAST
     excitation = zeros(_EXCITATION_ROOM) + HISTORY
-    error, energies, pitch_memory = zeros(WIDE), zeros(2), zero_vectors(PITCH_MEMORY)
+    error = zeros(WIDE)
+    energies = zeros(2)
+    pitch_memory = zero_vectors(PITCH_MEMORY)
     latest, latest_quantised = floats(ORDER), floats(ORDER)
     for i in range(ORDER):
         latest[i] = latest_quantised[i] = INITIAL_LSP[i]

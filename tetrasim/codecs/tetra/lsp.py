@@ -61,13 +61,16 @@ def _find_roots(f: Pointer, q: Pointer) -> Vector:
 
     for root in range(_ROOTS):
         upper, lower = uppers[root], lowers[root]
-        at_upper, at_lower = _on_unit_circle(f, upper), _on_unit_circle(f, lower)
+        at_upper = _on_unit_circle(f, upper)
+        at_lower = _on_unit_circle(f, lower)
         for _ in range(_BISECTIONS):
             middle = 0.5 * (upper + lower)
             value = _on_unit_circle(f, middle)
             above = value * at_upper <= 0
-            lower, at_lower = where(above, middle, lower), where(above, value, at_lower)
-            upper, at_upper = where(above, upper, middle), where(above, at_upper, value)
+            lower = where(above, middle, lower)
+            at_lower = where(above, value, at_lower)
+            upper = where(above, upper, middle)
+            at_upper = where(above, at_upper, value)
         rise = at_upper - at_lower
         q[2 * root] = where(rise == 0, lower, lower - at_lower * (upper - lower) / rise)
     return found
@@ -131,7 +134,9 @@ def nearest_rows(q: Pointer, codebook: np.ndarray) -> Vector:
     best, least = fill(0, BLOCK), fill(np.inf, BLOCK)
     q0, q1, q2, q3 = q[0], q[1], q[2], q[3]
     for row in range(len(codebook)):
-        d0, d1, d2 = q0 - codebook[row, 0], q1 - codebook[row, 1], q2 - codebook[row, 2]
+        d0 = q0 - codebook[row, 0]
+        d1 = q1 - codebook[row, 1]
+        d2 = q2 - codebook[row, 2]
         distance = d0 * d0 + d1 * d1 + d2 * d2
         if codebook.shape[1] == 4:
             d3 = q3 - codebook[row, 3]

@@ -105,7 +105,9 @@ def search_lag(u: Pointer, t: Vector, h: Vector, subframe: int, centre: int) -> 
     start = _window_start(centre, candidates) - _MARGIN
 
     # N(k) = <t, y_k> / sqrt(<y_k, y_k>),  y_k(n) = y_{k-1}(n-1) + u(-k) h(n)
-    matches, energies, scores = zeros(_SCORE_ROOM), zeros(_SCORE_ROOM), floats(_SCORE_ROOM)
+    matches = zeros(_SCORE_ROOM)
+    energies = zeros(_SCORE_ROOM)
+    scores = floats(_SCORE_ROOM)
     y = convolve(h, load(u - start, WIDE))
     for k in range(candidates + 2 * _MARGIN):
         matches[k], energies[k] = dot(t, y), dot(y, y)

@@ -4,14 +4,13 @@ from collections.abc import Iterable
 
 import numpy as np
 from scipy import signal
-from sklearn.cluster import KMeans
-from threadpoolctl import threadpool_limits
 
 from tetrasim.audio.resampling import resample
 from tetrasim.audio.samples import to_pcm
 from tetrasim.codecs.tetra.codebooks import TABLES, Codebooks
 from tetrasim.codecs.tetra.codec import Tetra
 from tetrasim.codecs.tetra.constants import FRAME, ORDER, RATE
+from tetrasim.core.clustering import k_means
 from tetrasim.core.errors import AudioError
 
 MIN_SECONDS, MAX_SECONDS = 60, 2 * 3600
@@ -52,7 +51,7 @@ def sort_rows(rows: np.ndarray) -> np.ndarray:
 
 def _cluster(data: np.ndarray, name: str, seed: int) -> np.ndarray:
     (rows, _), divisor = TABLES[name]
-    means = KMeans(rows, n_init=1, random_state=seed % 2**32).fit(data.astype(float))
+    means = k_means(data.astype(float), rows, seed)
     return sort_rows(np.rint(means.cluster_centers_ * divisor) / divisor)
 
 
@@ -76,13 +75,12 @@ def train_codebooks(speech: Iterable[np.ndarray], *, seed: int = 0) -> Codebooks
         codec = Tetra(codebooks=Codebooks(tables))
         return np.concatenate([codec.analyse(pcm)[1] for pcm in varied])
 
-    with threadpool_limits(1):  # sums taken in another order would give other codebooks
-        parts = np.split(unquantised()[:, :ORDER], [3, 6], axis=1)
-        for name, part in zip(TABLES, parts, strict=False):
-            tables[name] = _cluster(part, name, seed)
-        # The gain errors depend on the codebook that is being trained, so go round a few times.
-        for _ in range(_GAIN_ROUNDS):
-            errors = unquantised()[:, ORDER:].reshape(-1, 2)
-            # A pitch gain of 0 gives far outliers.
-            tables["gain_codebook"] = _cluster(np.maximum(errors, 0), "gain_codebook", seed)
+    parts = np.split(unquantised()[:, :ORDER], [3, 6], axis=1)
+    for name, part in zip(TABLES, parts, strict=False):
+        tables[name] = _cluster(part, name, seed)
+    # The gain errors depend on the codebook that is being trained, so go round a few times.
+    for _ in range(_GAIN_ROUNDS):
+        errors = unquantised()[:, ORDER:].reshape(-1, 2)
+        # A pitch gain of 0 gives far outliers.
+        tables["gain_codebook"] = _cluster(np.maximum(errors, 0), "gain_codebook", seed)
     return Codebooks(tables)

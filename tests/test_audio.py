@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tests.helpers import cli, db, pcm_of, refused, snr, tone
 from tetrasim import TetrasimError, read_audio
-from tetrasim.audio.resampling import resample, resample_blocks
+from tetrasim.audio.resampling import gather, resample
 
 
 def test_odd_files_behave_as_expected(data, caplog):
@@ -88,10 +88,21 @@ def test_a_channel_can_be_chosen(tmp_path):
     assert "no channel 2" in refused("run", tmp_path / "a.wav", "-", "--audio-channel", 2)
 
 
-@given(st.lists(st.integers(0, 9000), max_size=5), st.sampled_from([11025, 16000, 44100, 48000]))
-def test_blocks_do_not_affect_resampling(cuts, rate):
+class Blocks(list):
+    rate = expected_samples = 0
+
+
+@given(
+    st.lists(st.integers(0, 9000), max_size=5),
+    st.sampled_from([11025, 16000, 44100, 48000]),
+    st.sampled_from([0, 4000, 9000, 20000]),
+)
+def test_neither_blocks_nor_the_expected_length_affect_resampling(cuts, rate, expected_samples):
     x = np.random.default_rng(0).normal(0, 0.1, 9000).astype("f4")
-    y, count = resample_blocks(np.split(x, sorted(cuts)), rate, 8000)
+    blocks = Blocks(np.split(x, sorted(cuts)))
+    blocks.rate, blocks.expected_samples = rate, expected_samples
+    assert np.array_equal(gather(blocks, rate)[0], x)
+    y, count = gather(blocks, 8000)
     assert count == len(x)
     assert np.array_equal(y, soxr.resample(x, rate, 8000))
 

@@ -13,7 +13,7 @@ from tests.helpers import cli, db, lag, refused, snr, speech_at, stage, tone
 from tetrasim import TetrasimError, open_codec
 from tetrasim.audio.concealment import conceal
 from tetrasim.audio.samples import to_pcm
-from tetrasim.codecs import CODECS, amr, native
+from tetrasim.codecs import CODECS, amr, native, telephony
 from tetrasim.codecs.amr import MODES
 
 VARIANTS = [{"name": name} for name in CODECS]
@@ -190,3 +190,14 @@ class TestSoxStage:
     def test_files_plugins_and_changes_of_timing_are_refused(self, effect):
         with pytest.raises(TetrasimError, match="stage sox"):
             stage("sox", effects=[effect])
+
+
+def test_gsm_is_the_same_with_and_without_the_systems_library(speech, monkeypatch):
+    codec, pcm = open_codec("gsm"), to_pcm(speech * 8)
+    garbage = np.random.default_rng(0).integers(0, 256, (50, 33), np.uint8)
+    found = [codec.encode(pcm), codec.decode(codec.encode(pcm)), codec.decode(garbage)]
+    if not telephony._libgsm():
+        pytest.skip("libgsm is not installed")
+    monkeypatch.setattr(telephony, "_libgsm", lambda: None)
+    expected = [codec.encode(pcm), codec.decode(codec.encode(pcm)), codec.decode(garbage)]
+    assert all(map(np.array_equal, found, expected))

@@ -2,15 +2,15 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tetrasim.audio.resampling import resample, resample_blocks, resampled_length
-from tetrasim.audio.samples import check_rate, limit, mono_blocks
+from tetrasim.audio.resampling import gather, resample, resampled_length
+from tetrasim.audio.samples import ArrayBlocks, MonoBlocks, check_rate, limit
 from tetrasim.core.arrays import fit_length
 from tetrasim.core.errors import ChannelError, naming
 from tetrasim.core.files import AnyPath
@@ -93,29 +93,29 @@ class Channel:
         self, audio: Any, rate: int, *, seed: int = 0, key: str | None = None, copy: int = 0
     ) -> Result:
         """Like calling the channel, but also says what was drawn and what happened."""
-        rate = check_rate(rate)
-        name = str(key) if key is not None else lambda: hash_samples(mono_blocks(audio, rate))
-        seeds = Seeds(seed, name, copy)
-        return self.stream(mono_blocks(audio, rate), rate, seeds)
+        blocks = ArrayBlocks(audio, rate)
+        name = str(key) if key is not None else lambda: hash_samples(blocks)
+        return self.stream(blocks, Seeds(seed, name, copy))
 
     def stream(
         self,
-        blocks: Iterable[np.ndarray],
-        rate: int,
+        blocks: MonoBlocks,
         seeds: Seeds,
         observe: Callable[[np.ndarray, Context], None] | None = None,
     ) -> Result:
-        """Run on float32 mono blocks, which are never held whole before the first stage's rate.
+        """Run on blocks, which are never held whole before the first stage's rate.
 
         `observe` is shown each stage's output.
         """
         drawn: dict[str, Any] = {}
         stages = [(spec.name, stage) for spec in self._specs if (stage := spec.draw(seeds, drawn))]
-        output_rate = self.output_rate(rate)
+        rate, output_rate = blocks.rate, self.output_rate(blocks.rate)
         now = stages[0][1].working_rate(rate) if stages else output_rate
-        x, samples = resample_blocks(blocks, rate, now)
+        x, samples = gather(blocks, now)
 
         def brought_to(wanted: int) -> np.ndarray:
+            if wanted == now:
+                return x
             # Lengths come from the input's, so that rounding never adds up.
             return fit_length(resample(x, now, wanted), resampled_length(samples, rate, wanted))
 
@@ -126,11 +126,12 @@ class Channel:
             if len(x):
                 x = stage.apply(x, context)
             events["clipped_samples"] += context.clipped_samples
-            events.update({f"{name}.{event}": value for event, value in context.events.items()})
+            for event, value in context.events.items():
+                events[f"{name}.{event}"] = value
             if observe:
                 observe(x, context)
-        x, clipped = limit(brought_to(output_rate))
-        events["clipped_samples"] += clipped
+        x = brought_to(output_rate)
+        events["clipped_samples"] += limit(x)
         return Result(x, output_rate, drawn, events)
 
     def warm_up(self) -> None:

@@ -22,6 +22,7 @@ _SHORT_CHUNK = re.compile(r"(?:data|SSND|Data Size|Riff size|riff) *: (\d+) \(sh
 _SIXTEEN_BITS = ("PCM_16", "ULAW", "ALAW")
 # Playlists and the like are left out: they would make FFmpeg open other files or the network.
 _CONTAINERS = "aac,ac3,amr,ape,asf,avi,caf,eac3,matroska,mov,mp3,nistsphere,ogg,shn,tta,wav,wv"
+_SLACK_SECONDS = 0.25  # between what a compressed stream's header says and what it holds
 _CUT_SHORT = "the file is cut short: it holds less audio than its header says"
 
 
@@ -30,6 +31,7 @@ class Decoder:
 
     rate: int
     channels: int
+    expected_samples: int  # by the header, or 0 if it does not say
     warning = ""
 
     def blocks(self) -> Iterator[np.ndarray]:
@@ -94,11 +96,11 @@ class _Libsndfile(Decoder):
     def __init__(self, sound: _Sequential, head: bytes) -> None:
         self._sound = sound
         self.rate, self.channels = check_rate(sound.samplerate), sound.channels
-        self._promised = sound.frames if sound.frames < _UNKNOWN_FRAMES else None
+        self.expected_samples = sound.frames if sound.frames < _UNKNOWN_FRAMES else 0
         if count := head[:4] == b"NIST" and re.search(rb"sample_count -i (\d+)", head):
             # Some corpora count the samples of all channels together.
-            self._promised = max(sound.frames, int(count[1]) // self.channels)
-        check_size(self._promised or 0, self.channels, self.rate)
+            self.expected_samples = max(sound.frames, int(count[1]) // self.channels)
+        check_size(self.expected_samples, self.channels, self.rate)
         sizes = _SHORT_CHUNK.search(sound.extra_info)
         if sizes and int(sizes[2]) + 1 < int(sizes[1]) < _UNKNOWN_SIZE:
             raise AudioError(_CUT_SHORT)
@@ -115,7 +117,7 @@ class _Libsndfile(Decoder):
                 break
             count += len(block)
             yield to_float(block)
-        if count < (self._promised or 0):
+        if count < self.expected_samples:
             raise AudioError(_CUT_SHORT)
         if self._sound.format == "OGG" and "end-of-stream" in self._sound.extra_info.lower():
             self.warning = "the Ogg stream has no end mark and may be cut short"
@@ -136,7 +138,12 @@ class _FFmpeg(Decoder):
             self.rate, self.channels = self._stream.rate, self._stream.channels
         except (av.FFmpegError, OSError, IndexError, AttributeError):
             raise AudioError("not audio in a known format, or its header is damaged") from None
-        check_size(0, self.channels, check_rate(self.rate))
+        # Bare MPEG streams have a real length only with the header that also gives a start time.
+        stream = self._stream
+        guessed = self._container.format.name in ("mp3", "aac", "amr") and not stream.start_time
+        seconds = 0 if guessed else (stream.duration or 0) * (stream.time_base or 0)
+        self.expected_samples = max(0, round(seconds * check_rate(self.rate)))
+        check_size(self.expected_samples, self.channels, self.rate)
 
     def blocks(self) -> Iterator[np.ndarray]:
         import av
@@ -155,10 +162,7 @@ class _FFmpeg(Decoder):
             raise AudioError(
                 f"cannot be decoded past {count / self.rate:.1f} s: {reason}"
             ) from None
-        # Bare MPEG streams have a real length only with the header that also gives a start time.
-        guessed = self._container.format.name in ("mp3", "aac", "amr") and not stream.start_time
-        promised = 0 if guessed else (stream.duration or 0) * (stream.time_base or 0)
-        if promised > count / self.rate + 0.25:
+        if self.expected_samples > count + _SLACK_SECONDS * self.rate:
             raise AudioError(_CUT_SHORT)
 
     def close(self) -> None:

@@ -2,75 +2,102 @@
 
 import functools
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from tetrasim.core.arrays import frame_view, padded, round_up
-from tetrasim.core.jit import kernel, step
-from tetrasim.core.vectors import Pointer, Vector, address, fill, load, store
+from tetrasim.core.jit import inline, kernel, step
+from tetrasim.core.vectors import Pointer, Vector, address, fill, floats, load, store
 
 SPAN = 64  # outputs that `dot_taps` gives at once
 TAP_GROUP = 32  # it takes a multiple of this many taps
 _DIRECT_TAPS = 320  # beyond this the FFT is faster
-_FFT_BATCH = 1 << 17
+_DIRECT_BLOCK = 16 * SPAN
+_DIRECT_ROOM = _DIRECT_BLOCK + _DIRECT_TAPS
+_FFT_BATCH = 1 << 16
+_FFT_LANES = 4  # frames that the FFT takes at once, in less time than two on their own
 _LONGEST_SECONDS = 0.5  # of a designed filter, which sets how fine a curve can be
 _TOLERANCE, _FLOOR = 0.02, 1e-4  # of a shortened design: 0.17 dB, or 80 dB below its peak
 
 
-class Fir(NamedTuple):
-    """Taps, and which of them is at time zero."""
+class Fir:
+    """Float32 taps, and which of them is at time zero."""
 
-    taps: np.ndarray
-    origin: int
+    def __init__(self, taps: np.ndarray, origin: int) -> None:
+        self.taps, self.origin = taps, origin
+        self.nbytes = 12 * taps.nbytes  # with its spectra at every size
+        self._spectra: dict[int, np.ndarray] = {}
 
-    @property
-    def nbytes(self) -> int:
-        return self.taps.nbytes
+    def spectrum(self, size: int) -> np.ndarray:
+        if size not in self._spectra:
+            self._spectra[size] = np.fft.rfft(self.taps, size).astype(np.complex64)
+        return self._spectra[size]
 
 
 @step
-def dot_taps(x: Pointer, taps: Pointer, count: int) -> Vector:
-    """Lane n is the sum of taps[k] * x[n + k]."""
+def fetch(x: np.ndarray, start: int, count: int, target: Pointer) -> None:
+    """Copy `count` samples from `start` on, with zeros for those before or after `x`."""
+    first = min(max(-start, 0), count)
+    last = max(min(len(x) - start, count), first)
+    for n in range(first):
+        target[n] = 0
+    for n in range(first, last):
+        target[n] = (address(x) + start)[n]
+    for n in range(last, count):
+        target[n] = 0
+
+
+@inline
+def dot_taps(x: Pointer, taps: Pointer, count: int, stride: int = 1) -> Vector:
+    """Lane n is the sum of taps[k] * x[n + k], over every `stride`-th k."""
     near, far = fill(0, SPAN), fill(0, SPAN)
     for group in range(0, count, TAP_GROUP):
-        for k in range(group, group + TAP_GROUP // 2):  # taps 16 apart share most of their loads
-            near += taps[k] * load(x + k, SPAN)
-            far += taps[k + 16] * load(x + (k + 16), SPAN)
+        for k in range(0, 16, stride):  # taps 16 apart share most of their loads
+            near += taps[group + k] * load(x + (group + k), SPAN)
+            far += taps[group + k + 16] * load(x + (group + k + 16), SPAN)
     return near + far
 
 
 @kernel
-def _correlate(x: np.ndarray, taps: np.ndarray, y: np.ndarray) -> None:
-    for n in range(0, len(y), SPAN):
-        store(address(y) + n, dot_taps(address(x) + n, address(taps), len(taps)))
+def _correlate(x: np.ndarray, history: int, taps: np.ndarray, y: np.ndarray) -> None:
+    """y(n) = sum of taps(k) x(n - history + k)."""
+    block = floats(_DIRECT_ROOM)
+    for start in range(0, len(y), _DIRECT_BLOCK):
+        count = min(_DIRECT_BLOCK, len(y) - start)
+        fetch(x, start - history, count + len(taps), block)
+        for n in range(0, count, SPAN):
+            store(address(y) + (start + n), dot_taps(block + n, address(taps), len(taps)))
+
+
+def _overlap_save(x: np.ndarray, history: int, fir: Fir) -> np.ndarray:
+    overlap = len(fir.taps) - 1
+    least = min(4 * overlap, overlap + len(x) // _FFT_LANES + 1)
+    size = 1 << (least - 1).bit_length()
+    size = 3 * size // 4 if 3 * size // 4 >= least else size
+    hop, batch = size - overlap, round_up(1 + _FFT_BATCH // size, _FFT_LANES)
+    y = np.empty((round_up(-(-len(x) // hop), _FFT_LANES), hop), np.float32)
+    for first in range(0, len(y), batch):
+        rows, start = y[first : first + batch], first * hop - history
+        span = padded(x[max(start, 0) :], max(-start, 0), rows.size + overlap)
+        # NumPy's FFT spares a command SciPy's import. It keeps to float32 only if it has to scale.
+        spectra = np.fft.rfft(frame_view(span, size, hop), norm="ortho")
+        spectra *= fir.spectrum(size)
+        rows[:] = np.fft.irfft(spectra, size, norm="ortho")[:, overlap:]
+    return y.ravel()
 
 
 def apply_fir(x: np.ndarray, fir: Fir) -> np.ndarray:
     """Filter, giving as many samples as `x` has and in time with it."""
-    skipped = max(0, fir.origin - len(x))  # taps further away than the length cannot matter
-    taps = fir.taps[skipped : fir.origin + len(x)]
-    origin = fir.origin - skipped
-    history = len(taps) - 1 - origin
-    if len(taps) <= _DIRECT_TAPS:
-        backward = padded(taps[::-1], 0, round_up(len(taps), TAP_GROUP))
-        y = np.empty(round_up(len(x), SPAN), np.float32)
-        _correlate(padded(x, history, len(y) + len(backward)), backward, y)
-        return y[: len(x)]
-
-    from scipy import fft
-
-    # Overlap-save, with many frames to a call, since the FFT then works on several at once.
-    size = 1 << math.ceil(math.log2(min(4 * len(taps), len(taps) + len(x))))
-    hop = size - len(taps) + 1
-    y = np.empty((-(-len(x) // hop), hop), np.float32)
-    frames = frame_view(padded(x, history, y.size + len(taps) - 1), size, hop)
-    response, batch = fft.rfft(taps, size), max(4, _FFT_BATCH // size)
-    for first in range(0, len(y), batch):
-        spectra = fft.rfft(frames[first : first + batch])
-        spectra *= response
-        y[first : first + batch] = fft.irfft(spectra, overwrite_x=True)[:, -hop:]
-    return y.ravel()[: len(x)]
+    if len(fir.taps) > 2 * len(x):  # taps further away than the length cannot matter
+        skipped = max(0, fir.origin - len(x))
+        fir = Fir(fir.taps[skipped : fir.origin + len(x)], fir.origin - skipped)
+    history = len(fir.taps) - 1 - fir.origin
+    if len(fir.taps) > _DIRECT_TAPS:
+        return _overlap_save(x, history, fir)[: len(x)]
+    backward = padded(fir.taps[::-1], 0, round_up(len(fir.taps), TAP_GROUP))
+    y = np.empty(round_up(len(x), SPAN), np.float32)
+    _correlate(np.ascontiguousarray(x, np.float32), history, backward, y)
+    return y[: len(x)]
 
 
 def curve_at(hz: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -101,16 +128,21 @@ def design(points: tuple[tuple[float, float], ...], rate: int, phase: float = 0)
         cepstrum = np.fft.irfft(log_gain)[: size // 2]
         spectrum *= np.exp(2j * phase * np.fft.rfft(cepstrum, size).imag)
     response = np.fft.irfft(spectrum)
-
+    allowed = _TOLERANCE * gain + _FLOOR * gain.max()
+    around_zero = np.concatenate([response[size // 2 :], response])
     length = 2 * TAP_GROUP
     while True:
         origin = 0 if phase == 1 else length // 2
-        taps = response[np.arange(length) - origin]
-        error = abs(abs(np.fft.rfft(taps, size)) - gain)
-        if length == size or (error <= _TOLERANCE * gain + _FLOOR * gain.max()).all():
-            break
+        taps = around_zero[size // 2 - origin :][:length]
+        if length == size or _follows(taps, gain, allowed):
+            return Fir(taps.astype(np.float32), origin)
         length *= 2
-    return Fir(taps.astype(np.float32), origin)
+
+
+def _follows(taps: np.ndarray, gain: np.ndarray, allowed: np.ndarray) -> bool:
+    if abs(abs(taps.sum()) - gain[0]) > allowed[0]:  # most fail at 0 Hz, which needs no FFT
+        return False
+    return bool((abs(abs(np.fft.rfft(taps, 2 * len(gain) - 2)) - gain) <= allowed).all())
 
 
 def without_delay(taps: np.ndarray, rate: int) -> Fir:

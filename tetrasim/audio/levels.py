@@ -24,10 +24,13 @@ def amplitude(db: float) -> float:
     return 10 ** (db / 20)
 
 
-def level_db(x: np.ndarray) -> float:
-    """The rms level, or minus infinity for silence."""
-    energy = _energy(np.ascontiguousarray(x, np.float32))
-    return 10 * math.log10(energy / len(x)) if energy else -math.inf
+def level_db(x: np.ndarray, count: int | None = None) -> float:
+    """The rms level, or minus infinity for silence. With `count`, of `x` repeated to that length."""
+    x = np.ascontiguousarray(x, np.float32)
+    energy, count = _energy(x), count or len(x)
+    if count > len(x):
+        energy = count // len(x) * energy + _energy(x[: count % len(x)])
+    return 10 * math.log10(energy / count) if energy else -math.inf
 
 
 @kernel
@@ -90,10 +93,20 @@ def active_level_db(x: np.ndarray, rate: int) -> float:
 def modulate(x: np.ndarray, gains: np.ndarray, every: int) -> None:
     """Multiply by a gain that is given `every` so many samples, a multiple of 8, and straight between."""
     ramp, whole = load(address(_RAMP), 8), len(x) - len(x) % 8
-    for point in range(len(gains) - 1):
-        start, slope = point * every, (gains[point + 1] - gains[point]) / every
-        for n in range(start, min(start + every, whole), 8):
-            gain = gains[point] + slope * (ramp + (n - start))
-            store(address(x) + n, gain * load(address(x) + n, 8))
+    point, since, share = 0, 0, np.float32(1 / every)
+    for n in range(0, whole, 8):
+        gain, following = address(gains)[point], address(gains)[point + 1]
+        slope = (following - gain) * share
+        store(address(x) + n, (gain + slope * (ramp + since)) * load(address(x) + n, 8))
+        point, since = (point + 1, 0) if since + 8 == every else (point, since + 8)
     for n in range(whole, len(x)):
         x[n] *= gains[n // every]
+
+
+@kernel
+def mix_in(x: np.ndarray, sound: np.ndarray, gain: float) -> None:
+    """Add `gain` times a sound, which is repeated if it is the shorter."""
+    for start in range(0, len(x), len(sound)):
+        target = address(x) + start
+        for n in range(min(len(sound), len(x) - start)):
+            target[n] += np.float32(gain) * sound[n]

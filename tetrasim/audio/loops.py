@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tetrasim.audio.levels import level_db
 from tetrasim.core.arrays import frame_view
 
 _JOIN_SECONDS = 0.02
@@ -17,27 +18,24 @@ class Loop(NamedTuple):
     samples: np.ndarray
     starts: np.ndarray
     block: int
+    level_db: float
 
     @property
     def nbytes(self) -> int:
         return self.samples.nbytes + self.starts.nbytes
 
-    def play(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """`count` samples from a random start. They hold a part that is not silent."""
+    def lap(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """What repeats to give `count` samples from a random start. They are never all silent."""
         # Any sample of the excerpt may be the audible one, so silent stretches get their share.
         a, b, c = rng.random(3).tolist()
-        heard = self.starts[int(a * len(self.starts))] + int(b * self.block)
+        heard = int(self.starts[int(a * len(self.starts))]) + int(b * self.block)
         start = (heard - int(c * max(1, count - self.block))) % len(self.samples)
-        played, done = np.empty(count, np.float32), 0
-        while done < count:
-            # Once round from the recording; after that, double what there is.
-            lap = len(self.samples)
-            source = (
-                self.samples[(start + done) % lap :] if done < lap else played[done % lap : done]
-            )
-            played[done : done + len(source)] = source[: count - done]
-            done += len(source)
-        return played
+        head = self.samples[start : start + count]
+        return np.concatenate([head, self.samples[: min(start, count - len(head))]])
+
+    def play(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Those `count` samples."""
+        return np.resize(self.lap(count, rng), count)
 
 
 def crossfade(ending: np.ndarray, beginning: np.ndarray) -> np.ndarray:
@@ -53,4 +51,5 @@ def make_loop(x: np.ndarray, rate: int) -> Loop:
     block = min(round(_BLOCK_SECONDS * rate), len(samples))
     blocks = frame_view(samples, block, block)
     power = np.einsum("ij,ij->i", blocks, blocks)
-    return Loop(samples, block * np.flatnonzero(power >= _AUDIBLE_ABOVE * power.mean()), block)
+    starts = block * np.flatnonzero(power >= _AUDIBLE_ABOVE * power.mean())
+    return Loop(samples, starts, block, level_db(samples))

@@ -8,14 +8,17 @@ from collections.abc import Callable
 import numpy as np
 
 from tetrasim.audio.filters import apply_fir, design
-from tetrasim.audio.levels import level_db, modulate
+from tetrasim.audio.levels import amplitude, level_db, mix_in, modulate
+from tetrasim.audio.samples import MAX_RATE
 from tetrasim.core.arrays import round_up
 from tetrasim.core.jit import kernel
+from tetrasim.core.vectors import address, floats, integers
 
 TDMA_HZ = 300 / 17  # specified: a TETRA radio sends one burst in each frame of 56.67 ms
 _TABLE = 16384
 _QUANTILES = 2048
 _CONTROL_HZ = 100  # how often a slowly changing quantity is given
+_MOST_BETWEEN = MAX_RATE // _CONTROL_HZ + 1  # samples
 _RUMBLE = ((0, -6), (60, 0), (150, 0), (500, -14), (4000, -40))
 _WIND = ((0, 0), (80, 0), (400, -16), (4000, -46))
 
@@ -25,15 +28,19 @@ def _oscillate(
     table: np.ndarray, cycles: np.ndarray, every: float, phase: float, y: np.ndarray
 ) -> None:
     """Play one period over and over. `cycles` is the frequency per sample, given every so often."""
+    wave, indices, fractions = address(table), integers(_MOST_BETWEEN), floats(_MOST_BETWEEN)
     for point in range(len(cycles) - 1):
         start, end = int(point * every), min(int((point + 1) * every), len(y))
         speed = cycles[point] * _TABLE
         change = (cycles[point + 1] - cycles[point]) * _TABLE / every
-        for n in range(start, end):
-            position = (phase + (n - start) * (speed + 0.5 * change * (n - start))) + _TABLE
-            index = int(position)
-            low, high = table[index & _TABLE - 1], table[index + 1 & _TABLE - 1]
-            y[n] = low + (position - index) * (high - low)
+        # Positions first, in a loop without look-ups, which becomes vector code.
+        for n in range(end - start):
+            position = (phase + n * (speed + 0.5 * change * n)) + _TABLE
+            indices[n] = np.int32(position)
+            fractions[n] = position - indices[n]
+        for n in range(end - start):
+            low, high = wave[indices[n] & _TABLE - 1], wave[indices[n] + 1 & _TABLE - 1]
+            (address(y) + start)[n] = low + fractions[n] * (high - low)
         phase = (phase + (end - start) * (speed + 0.5 * change * (end - start))) % _TABLE
 
 
@@ -126,8 +133,8 @@ def engine(count: int, rate: int, rng: np.random.Generator) -> np.ndarray:
     hz = rng.uniform(30, 80) * np.exp(0.1 * _wander(_times(count, rate), 2, rng))
     firing = _tone(_firing, hz, count, rate, rng.random())
     rumble = apply_fir(hiss(count, rate, rng), design(_RUMBLE, rate, phase=1))
-    rumble *= 0.7 * 10 ** ((level_db(firing) - level_db(rumble)) / 20)
-    return np.add(rumble, firing, out=rumble)
+    mix_in(firing, rumble, 0.7 * amplitude(level_db(firing) - level_db(rumble)))
+    return firing
 
 
 def wind(count: int, rate: int, rng: np.random.Generator) -> np.ndarray:

@@ -13,7 +13,7 @@ from typing import BinaryIO
 import numpy as np
 
 from tetrasim.audio.decoders import open_decoder
-from tetrasim.audio.resampling import resample_blocks
+from tetrasim.audio.resampling import gather
 from tetrasim.audio.samples import check_rate, check_size, mix_down
 from tetrasim.core.errors import AudioError, naming
 from tetrasim.core.files import AnyPath
@@ -23,7 +23,7 @@ _KEPT_SAMPLES = 1 << 23  # up to here, the second pass of the mix-down does not 
 
 
 class AudioStream:
-    """One pass over a file, as mono float32 blocks at its own `rate`.
+    """A file as `MonoBlocks`, at its own `rate`.
 
     `audio_channel` picks a channel, counted from 0; without it they are mixed down.
     """
@@ -34,6 +34,7 @@ class AudioStream:
         self._kept: list[np.ndarray] | None = None
         self._started = False
         self.rate, self.channels = self._decoder.rate, self._decoder.channels
+        self.expected_samples = self._decoder.expected_samples
         if audio_channel is not None and not 0 <= audio_channel < self.channels:
             self.close()
             raise AudioError(f"no channel {audio_channel}: it has {self.channels}, counted from 0")
@@ -51,7 +52,7 @@ class AudioStream:
     def read(self, rate: int | None = None) -> tuple[np.ndarray, int]:
         """All the samples at `rate`, by default the file's own, and that rate."""
         rate = self.rate if rate is None else check_rate(rate)
-        samples, _ = resample_blocks(self, self.rate, rate)
+        samples, _ = gather(self, rate)
         if self.warning:
             logging.getLogger("tetrasim").warning("%s: %s", self._name, self.warning)
         return samples, rate

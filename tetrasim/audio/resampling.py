@@ -1,11 +1,11 @@
 """Changing the sample rate with soxr, without delay or aliasing."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import soxr
 
-from tetrasim.audio.samples import BLOCK_SAMPLES
+from tetrasim.audio.samples import MonoBlocks, in_blocks
 from tetrasim.core.arrays import fit_length
 
 
@@ -14,26 +14,46 @@ def resampled_length(samples: int, rate: int, new_rate: int) -> int:
     return (2 * samples * new_rate + rate) // (2 * rate)
 
 
-def resample_blocks(
-    blocks: Iterable[np.ndarray], rate: int, new_rate: int
-) -> tuple[np.ndarray, int]:
-    """Join mono blocks at a new rate, and count the samples that went in.
+def _join(pieces: Iterable[np.ndarray], expected_samples: int) -> np.ndarray:
+    """Unlike `np.concatenate` this never holds the audio twice, unless there is more than expected."""
+    joined, filled, surplus = np.empty(expected_samples, np.float32), 0, list[np.ndarray]()
+    for piece in pieces:
+        if surplus or filled + len(piece) > len(joined):
+            surplus.append(piece)
+        else:
+            joined[filled : filled + len(piece)] = piece
+            filled += len(piece)
+    return np.concatenate([joined[:filled], *surplus]) if surplus else joined[:filled]
 
-    How the audio is cut into blocks does not affect the result.
+
+def _resampled(
+    blocks: Iterable[np.ndarray], expected_samples: int, rate: int, new_rate: int
+) -> tuple[np.ndarray, int]:
+    count = 0
+
+    def pieces() -> Iterator[np.ndarray]:
+        nonlocal count
+        stream = soxr.ResampleStream(rate, new_rate, 1)
+        for block in blocks:
+            count += len(block)
+            yield stream.resample_chunk(np.ascontiguousarray(block))
+        yield stream.resample_chunk(np.zeros(0, np.float32), last=True)
+
+    x = _join(pieces(), resampled_length(expected_samples, rate, new_rate))
+    return fit_length(x, resampled_length(count, rate, new_rate)), count
+
+
+def gather(blocks: MonoBlocks, rate: int) -> tuple[np.ndarray, int]:
+    """All the audio as a new array at `rate`, and the number of samples that went in.
+
+    How it is cut into blocks does not affect the result.
     """
-    stream = soxr.ResampleStream(rate, new_rate, 1) if new_rate != rate else None
-    pieces, count = [], 0
-    for block in blocks:
-        count += len(block)
-        pieces.append(stream.resample_chunk(np.ascontiguousarray(block)) if stream else block)
-    nothing = np.zeros(0, np.float32)
-    pieces.append(stream.resample_chunk(nothing, last=True) if stream else nothing)
-    return fit_length(np.concatenate(pieces), resampled_length(count, rate, new_rate)), count
+    if rate != blocks.rate:
+        return _resampled(blocks, blocks.expected_samples, blocks.rate, rate)
+    x = _join(blocks, blocks.expected_samples)
+    return x, len(x)
 
 
 def resample(x: np.ndarray, rate: int, new_rate: int) -> np.ndarray:
     """Float32 mono samples at a new rate."""
-    if new_rate == rate:
-        return x
-    blocks = (x[i : i + BLOCK_SAMPLES] for i in range(0, len(x), BLOCK_SAMPLES))
-    return resample_blocks(blocks, rate, new_rate)[0]
+    return x if new_rate == rate else _resampled(in_blocks(x), len(x), rate, new_rate)[0]

@@ -1,8 +1,9 @@
 """Checks and conversions on arrays of samples."""
 
+import math
 import numbers
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from tetrasim.core.errors import AudioError
 MIN_RATE, MAX_RATE = 1000, 384_000
 MAX_CHANNELS = 64
 MAX_HOURS = 24
-BLOCK_SAMPLES = 1 << 20  # over all channels
+BLOCK_SAMPLES = 1 << 17  # over all channels; few enough to stay in the cache
 
 FULL_SCALE = np.float32(32768)
 _MAX_PEAK = 16  # far over any float recording, far under any speech on the 16-bit scale
@@ -21,7 +22,11 @@ _INVERTED_BELOW = -0.5  # correlation with the strongest channel
 
 def check_rate(rate: Any) -> int:
     """A sample rate as an int."""
-    if not isinstance(rate, numbers.Real) or not MIN_RATE <= float(rate) <= MAX_RATE or rate % 1:
+    if (
+        not isinstance(rate, int | numbers.Real)
+        or not MIN_RATE <= float(rate) <= MAX_RATE
+        or rate % 1
+    ):
         raise AudioError(
             f"the sample rate must be a whole number from {MIN_RATE} to {MAX_RATE} Hz, not {rate!r}"
         )
@@ -36,9 +41,18 @@ def check_size(samples: int, channels: int, rate: int) -> None:
         raise AudioError(f"longer than the limit of {MAX_HOURS} hours; split it")
 
 
+def in_blocks(x: np.ndarray) -> list[np.ndarray]:
+    """Views that cover (samples,) or (samples, channels), each of at most `BLOCK_SAMPLES`."""
+    if x.size <= BLOCK_SAMPLES:
+        return [x]
+    size = BLOCK_SAMPLES * len(x) // x.size
+    return [x[start : start + size] for start in range(0, len(x), size)]
+
+
 def peak(x: np.ndarray) -> float:
     """The largest magnitude, or NaN if there is one."""
-    return max(float(x.max()), -float(x.min())) if x.size else 0.0
+    x = x.ravel("K")  # argmax and argmin cost a short call half as much as max and min
+    return max(float(x[x.argmax()]), -float(x[x.argmin()])) if x.size else 0.0
 
 
 def to_float(x: np.ndarray) -> np.ndarray:
@@ -48,7 +62,7 @@ def to_float(x: np.ndarray) -> np.ndarray:
     if x.dtype.kind != "f":
         raise AudioError(f"samples must be floats in ±1 or int16, not {x.dtype}")
     largest = peak(x)
-    if not np.isfinite(largest):
+    if not math.isfinite(largest):
         raise AudioError("the audio holds NaN or infinite samples")
     if largest > _MAX_PEAK:
         raise AudioError(
@@ -58,12 +72,14 @@ def to_float(x: np.ndarray) -> np.ndarray:
     return x.astype(np.float32, copy=False)
 
 
-def limit(x: np.ndarray) -> tuple[np.ndarray, int]:
-    """The samples limited to ±1, and how many were beyond."""
-    if peak(x) <= 1:
-        return x, 0
-    limited = np.clip(x, -1, 1)
-    return limited, int(np.count_nonzero(limited != x))
+def limit(x: np.ndarray) -> int:
+    """Limit samples to ±1 in place, and return how many were beyond."""
+    beyond = 0
+    for block in in_blocks(x):
+        if peak(block) > 1:
+            beyond += int(np.count_nonzero(abs(block) > 1))
+            block.clip(-1, 1, out=block)
+    return beyond
 
 
 def to_pcm(x: np.ndarray, length: int | None = None) -> np.ndarray:
@@ -102,15 +118,29 @@ def mix_down(blocks: Callable[[], Iterable[np.ndarray]], channels: int) -> Itera
         yield mono
 
 
-def mono_blocks(audio: Any, rate: int) -> Iterator[np.ndarray]:
-    """Check an array of shape (samples,), (samples, channels) or (channels, samples)."""
-    x = np.asarray(audio)
-    if x.ndim not in (1, 2):
-        raise AudioError(f"audio must have one or two dimensions, not the shape {x.shape}")
-    if x.ndim == 1:
-        x = x[:, None]
-    elif 0 < len(x) < x.shape[1] > 2:
-        x = x.T
-    check_size(len(x), x.shape[1], rate)
-    size = BLOCK_SAMPLES // x.shape[1]
-    return mix_down(lambda: (to_float(x[i : i + size]) for i in range(0, len(x), size)), x.shape[1])
+class MonoBlocks(Protocol):
+    """Float32 mono audio that can be gone through block by block, more than once."""
+
+    rate: int
+    expected_samples: int  # as far as is known beforehand, or else 0
+
+    def __iter__(self) -> Iterator[np.ndarray]: ...
+
+
+class ArrayBlocks:
+    """A user's array of shape (samples,), (samples, channels) or (channels, samples), checked."""
+
+    def __init__(self, audio: Any, rate: Any) -> None:
+        x = np.asarray(audio)
+        if x.ndim not in (1, 2):
+            raise AudioError(f"audio must have one or two dimensions, not the shape {x.shape}")
+        if x.ndim == 2 and 0 < len(x) < x.shape[1] > 2:
+            x = x.T
+        self._x, self.rate, self.expected_samples = x, check_rate(rate), len(x)
+        check_size(len(x), x.shape[1] if x.ndim == 2 else 1, self.rate)
+
+    def _checked(self) -> Iterator[np.ndarray]:
+        return map(to_float, in_blocks(self._x))
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return self._checked() if self._x.ndim == 1 else mix_down(self._checked, self._x.shape[1])

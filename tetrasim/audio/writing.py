@@ -6,8 +6,7 @@ import os
 import numpy as np
 import soundfile
 
-from tetrasim.audio.resampling import resample_blocks
-from tetrasim.audio.samples import BLOCK_SAMPLES, check_rate, mono_blocks, to_pcm
+from tetrasim.audio.samples import ArrayBlocks, to_pcm
 from tetrasim.core.errors import AudioError, naming
 from tetrasim.core.files import AnyPath, write_bytes
 
@@ -26,21 +25,28 @@ def format_of(path: AnyPath) -> str:
     return suffix
 
 
-def encode_audio(x: np.ndarray, rate: int, file_format: str) -> bytes:
-    """The bytes of a file with these float32 mono samples."""
-    if file_format == "flac" and not len(x):
+def encode_audio(audio: np.ndarray, rate: int, file_format: str) -> bytes:
+    """The bytes of a file with this audio."""
+    blocks = ArrayBlocks(audio, rate)
+    if file_format == "flac" and not blocks.expected_samples:
         raise AudioError("there are no samples to write, and FLAC cannot hold none; use WAV")
-    if file_format != "flac" and len(x) > _MAX_32_BIT_SAMPLES:
+    if file_format != "flac" and blocks.expected_samples > _MAX_32_BIT_SAMPLES:
         raise AudioError(f"too long for {file_format.upper()}; use FLAC")
     # Encoded in memory, because libsndfile does not say why a write to disk failed.
     buffer = io.BytesIO()
     level = _FLAC_LEVEL if file_format == "flac" else None
     try:
         with soundfile.SoundFile(
-            buffer, "w", rate, 1, "PCM_16", format=FORMATS[file_format], compression_level=level
+            buffer,
+            "w",
+            blocks.rate,
+            1,
+            "PCM_16",
+            format=FORMATS[file_format],
+            compression_level=level,
         ) as sound:
-            for start in range(0, len(x), BLOCK_SAMPLES):
-                sound.buffer_write(to_pcm(x[start : start + BLOCK_SAMPLES]), "int16")
+            for block in blocks:
+                sound.buffer_write(to_pcm(block), "int16")
     except soundfile.LibsndfileError as error:
         raise AudioError(f"cannot be written at {rate} Hz: {error.error_string}") from None
     return buffer.getvalue()
@@ -50,7 +56,5 @@ def write_audio(path: AnyPath, audio: np.ndarray, rate: int) -> None:
     """Write a file, whole or not at all, in the format of its name; ``-`` is standard output."""
     file_format = format_of(path)
     with naming(path):
-        rate = check_rate(rate)
-        x, _ = resample_blocks(mono_blocks(audio, rate), rate, rate)
-        data = encode_audio(x, rate, file_format)
+        data = encode_audio(audio, rate, file_format)
     write_bytes(path, data)

@@ -46,8 +46,8 @@ def encode(source: str, target: str, codebooks: str) -> None:
         data = read_bytes(source)
         pcm = np.frombuffer(data, "<i2", len(data) // 2)
     else:
-        x, clipped = limit(read_audio(source, tetra.rate)[0])
-        report_clipping(source, clipped)
+        x, _ = read_audio(source, tetra.rate)
+        report_clipping(source, limit(x))
         pcm = to_pcm(x)
     write_bytes(target, to_serial(tetra.encode(pcm)))
 

@@ -63,7 +63,7 @@ def run(
         key = (
             Path(source).name if Path(source).is_file() and source != "-" else hash_samples(stream)
         )
-        result = loaded.stream(stream, stream.rate, Seeds(seed, key))
+        result = loaded.stream(stream, Seeds(seed, key))
         if stream.warning:
             say(f"{source}: {stream.warning}")
     write_audio(target, result.audio, result.rate)

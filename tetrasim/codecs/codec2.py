@@ -12,7 +12,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from tetrasim.codecs.base import UnconcealedCodec
-from tetrasim.codecs.native import bind, bundled_library, row_addresses
+from tetrasim.codecs.native import bind, bundled_library, call_by_rows
 from tetrasim.core.errors import ChannelError, CodecError
 from tetrasim.core.files import digest_files
 
@@ -76,8 +76,7 @@ class Codec2(UnconcealedCodec):
     def _run(self, function: str, source: np.ndarray, target: np.ndarray) -> np.ndarray:
         with _fresh_library() as library:
             state = library.codec2_create(self._mode)
-            for to, row in zip(row_addresses(target), row_addresses(source), strict=True):
-                getattr(library, function)(state, to, row)
+            call_by_rows(getattr(library, function), state, target, source)
             library.codec2_destroy(state)
         return target
 

@@ -4,6 +4,7 @@ import ctypes
 import ctypes.util
 import functools
 import importlib.util
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -51,3 +52,9 @@ def row_addresses(rows: np.ndarray) -> range:
     """The address of each row of a C-contiguous array, which the caller must keep alive."""
     size = rows.shape[1] * rows.itemsize
     return range(rows.ctypes.data, rows.ctypes.data + len(rows) * size, size)
+
+
+def call_by_rows(function: Callable[..., object], state: int, *arrays: np.ndarray) -> None:
+    """Call ``function(state, a row of each array)`` for every row."""
+    for rows in zip(*map(row_addresses, arrays), strict=True):
+        function(state, *rows)

@@ -1,91 +1,98 @@
-"""G.711 and GSM full rate through libsndfile, and G.726 and G.722 through FFmpeg (PyAV)."""
+"""G.711 and GSM full rate, from libsndfile."""
 
+import ctypes
+import functools
 import io
-from typing import Any
 
 import numpy as np
 import soundfile
 
+from tetrasim.audio.samples import in_blocks
 from tetrasim.codecs.base import UnconcealedCodec
-from tetrasim.core.errors import ChannelError
+from tetrasim.codecs.native import bind, call_by_rows, find_library
+from tetrasim.core.errors import CodecError
 
-_LIBSNDFILE = {"g711-ulaw": ("ULAW", 160), "g711-alaw": ("ALAW", 160), "gsm": ("GSM610", 33)}
-_G726_BITRATES = (16000, 24000, 32000, 40000)
-
-
-class Libsndfile(UnconcealedCodec):
-    """G.711 in packets of 20 ms, or GSM 06.10."""
-
-    def __init__(self, name: str) -> None:
-        super().__init__(name)
-        subtype, self.frame_bytes = _LIBSNDFILE[name]
-        self._format = {"samplerate": self.rate, "channels": 1, "format": "RAW", "subtype": subtype}
-
-    def _encode(self, pcm: np.ndarray) -> np.ndarray:
-        buffer = io.BytesIO()
-        with soundfile.SoundFile(buffer, "w", **self._format) as file:
-            file.write(np.maximum(pcm, -32767))  # libsndfile turns -32768 into a positive peak
-        return np.frombuffer(buffer.getbuffer(), np.uint8).reshape(-1, self.frame_bytes)
-
-    def _decode_all(self, frames: np.ndarray) -> np.ndarray:
-        with soundfile.SoundFile(io.BytesIO(frames.tobytes()), **self._format) as file:
-            return file.read(len(frames) * self.frame_samples, "int16")
+_GSM_CALLS = {"gsm_create": ">p", "gsm_encode": "ppp>", "gsm_decode": "ppp>i", "gsm_destroy": "p>"}
 
 
-class _FFmpeg(UnconcealedCodec):
-    """An ADPCM codec, whose stream is cut into packets of 20 ms."""
-
-    _demuxer_options: dict[str, str]
-
-    def _encode(self, pcm: np.ndarray) -> np.ndarray:
-        import av
-
-        encoder: Any = av.CodecContext.create(self.name, "w")
-        encoder.sample_rate = self.rate
-        encoder.layout = "mono"
-        encoder.format = "s16"
-        encoder.bit_rate = self.frame_bytes * 8 * self.rate // self.frame_samples
-        frame = av.AudioFrame.from_ndarray(pcm[None], "s16", "mono")
-        frame.sample_rate = self.rate
-        stream = b"".join(map(bytes, [*encoder.encode(frame), *encoder.encode(None)]))
-        size = len(pcm) // self.frame_samples * self.frame_bytes
-        return np.frombuffer(bytearray(stream[:size]), np.uint8).reshape(-1, self.frame_bytes)
-
-    def _decode_all(self, frames: np.ndarray) -> np.ndarray:
-        import av
-
-        stream = io.BytesIO(frames.tobytes())
-        with av.open(stream, "r", self.name, self._demuxer_options) as container:
-            return np.concatenate([frame.to_ndarray()[0] for frame in container.decode(audio=0)])
+def _open(buffer: io.BytesIO, mode: str, subtype: str) -> soundfile.SoundFile:
+    return soundfile.SoundFile(buffer, mode, 8000, 1, subtype, format="RAW")
 
 
-class G726(_FFmpeg):
-    """G.726 at 16, 24, 32 or 40 kbit/s, run 6 dB below the level of the audio.
-
-    FFmpeg's decoder wraps around where it overshoots full scale, so it needs that headroom.
-    """
-
-    options = ("bitrate",)
-
-    def __init__(self, name: str, bitrate: int = 32000) -> None:
-        super().__init__(name)
-        if bitrate not in _G726_BITRATES:
-            raise ChannelError(f"bitrate: G.726 takes one of {_G726_BITRATES}, not {bitrate}")
-        self.frame_bytes = bitrate // 400
-        self._demuxer_options = {"code_size": str(bitrate // self.rate)}
-
-    def _encode(self, pcm: np.ndarray) -> np.ndarray:
-        return super()._encode(pcm // 2)
-
-    def _decode_all(self, frames: np.ndarray) -> np.ndarray:
-        return 2 * super()._decode_all(frames).clip(-16384, 16383)
+def _encode_raw(pcm: np.ndarray, subtype: str) -> np.ndarray:
+    with _open(buffer := io.BytesIO(), "w", subtype) as file:
+        file.write(pcm)
+    return np.frombuffer(buffer.getbuffer(), np.uint8)
 
 
-class G722(_FFmpeg):
-    """Wideband G.722 at 64 kbit/s."""
+def _decode_raw(octets: np.ndarray, subtype: str, samples: int) -> np.ndarray:
+    with _open(io.BytesIO(octets.tobytes()), "r", subtype) as file:
+        return file.read(samples, "int16")
 
-    rate, frame_samples, frame_bytes, delay = 16000, 320, 160, 22
+
+def _without_lowest(pcm: np.ndarray) -> np.ndarray:
+    return np.maximum(pcm, -32767)  # libsndfile turns -32768 into a positive peak
+
+
+@functools.cache
+def _tables(subtype: str) -> tuple[np.ndarray, np.ndarray]:
+    """The octet for each 16-bit pattern, and the sample for each octet."""
+    every_sample = _without_lowest(np.arange(1 << 16).astype(np.int16))
+    return _encode_raw(every_sample, subtype), _decode_raw(np.arange(256, dtype="u1"), subtype, 256)
+
+
+def _look_up(table: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    return np.concatenate([table.take(block) for block in in_blocks(indices)])
+
+
+class G711(UnconcealedCodec):
+    """G.711 in packets of 20 ms."""
+
+    frame_bytes = 160
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        self._demuxer_options = {}
+        self._octets, self._samples = _tables(name.removeprefix("g711-").upper())
+
+    def _encode(self, pcm: np.ndarray) -> np.ndarray:
+        return _look_up(self._octets, pcm.view(np.uint16)).reshape(-1, self.frame_bytes)
+
+    def _decode_all(self, frames: np.ndarray) -> np.ndarray:
+        return _look_up(self._samples, frames.ravel())
+
+
+@functools.cache
+def _libgsm() -> ctypes.CDLL | None:
+    """The system's build of what libsndfile has a copy of: the same bits, over twice as fast."""
+    try:
+        return bind(find_library("gsm", "av", ""), _GSM_CALLS)
+    except CodecError:
+        return None
+
+
+class Gsm(UnconcealedCodec):
+    """GSM 06.10. A frame is as in a .gsm file."""
+
+    frame_bytes = 33
+
+    def _encode(self, pcm: np.ndarray) -> np.ndarray:
+        speech = _without_lowest(pcm)
+        if not (library := _libgsm()):
+            return _encode_raw(speech, "GSM610").reshape(-1, self.frame_bytes)
+        frames = np.empty((len(pcm) // self.frame_samples, self.frame_bytes), np.uint8)
+        state = library.gsm_create()
+        call_by_rows(library.gsm_encode, state, speech.reshape(len(frames), -1), frames)
+        library.gsm_destroy(state)
+        return frames
+
+    def _decode_all(self, frames: np.ndarray) -> np.ndarray:
+        # Either library skips a frame without this signature, but they leave other samples for it.
+        frames = frames.copy()
+        frames[:, 0] = frames[:, 0] & 0x0F | 0xD0
+        if not (library := _libgsm()):
+            return _decode_raw(frames, "GSM610", len(frames) * self.frame_samples)
+        speech = np.empty((len(frames), self.frame_samples), np.int16)
+        state = library.gsm_create()
+        call_by_rows(library.gsm_decode, state, frames, speech)
+        library.gsm_destroy(state)
+        return speech.ravel()

@@ -10,6 +10,7 @@ from typing import Any
 
 from tetrasim.core.errors import ChannelError
 
+_BRANCHES = (dict, list)
 _MAX_DEPTH = 16
 _MAX_COMBINATIONS = 256
 
@@ -34,7 +35,7 @@ def extremes(tree: Any, path: str = "") -> list[Any]:
         raise ChannelError(f"{path}: {tree} is not a finite number")
     if _is_draw(tree):
         return _extremes_of_draw(tree, path)
-    if not isinstance(tree, dict | list):
+    if not isinstance(tree, _BRANCHES):
         return [tree]
 
     names = list(tree) if isinstance(tree, dict) else range(len(tree))
@@ -74,13 +75,16 @@ def draw(
     `fraction(path)` gives a random number in [0, 1). A range in one of the `whole_fields` gives
     a whole number, with both ends included.
     """
-    if isinstance(tree, list):
-        return [draw(v, fraction, whole_fields, drawn, _join(path, i)) for i, v in enumerate(tree)]
-    if not isinstance(tree, dict):
+    if not isinstance(tree, _BRANCHES):
         return tree
     if not _is_draw(tree):
-        return {k: draw(v, fraction, whole_fields, drawn, _join(path, k)) for k, v in tree.items()}
+        result = tree.copy()
+        for name, branch in tree.items() if isinstance(tree, dict) else enumerate(tree):
+            if isinstance(branch, _BRANCHES):
+                result[name] = draw(branch, fraction, whole_fields, drawn, _join(path, name))
+        return result
 
+    assert isinstance(tree, dict)
     if "choice" in tree:
         chosen = tree["choice"][int(fraction(path) * len(tree["choice"]))]
         value = draw(chosen, lambda inner: fraction(inner + "?"), whole_fields, {}, path)

@@ -87,7 +87,7 @@ class Worker:
         with recording.open() as stream:
             for copy, path in enumerate(paths):
                 seeds = Seeds(self.seed, recording.key, copy)
-                x, rate, drawn, events = self.channel.stream(stream, stream.rate, seeds)
+                x, rate, drawn, events = self.channel.stream(stream, seeds)
                 if not len(x):
                     raise AudioError("holds no samples")
                 data = encode_audio(x, rate, self.file_format)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tetrasim.audio.resampling import resample_blocks
-from tetrasim.audio.samples import FULL_SCALE, check_rate, mono_blocks
+from tetrasim.audio.resampling import gather
+from tetrasim.audio.samples import FULL_SCALE, ArrayBlocks
 from tetrasim.core.names import choose, load_object
 
 # Each front end's function, and the sample rates that it is defined for, if not for all.
@@ -29,8 +29,8 @@ def extract_features(audio: np.ndarray, rate: int, frontend: str = "htk") -> np.
     >>> extract_features(np.zeros(16000), 16000).shape
     (98, 39)
     """
-    name, rate = choose(frontend, FRONTENDS, "front end"), check_rate(rate)
-    own_rate = frontend_rate(name, rate)
-    x, _ = resample_blocks(mono_blocks(audio, rate), rate, own_rate)
+    name, blocks = choose(frontend, FRONTENDS, "front end"), ArrayBlocks(audio, rate)
+    own_rate = frontend_rate(name, blocks.rate)
+    x, _ = gather(blocks, own_rate)
     x *= FULL_SCALE
     return load_object(FRONTENDS[name][0])(x, own_rate)

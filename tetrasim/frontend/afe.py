@@ -83,13 +83,9 @@ def afe(x: np.ndarray, rate: int) -> np.ndarray:
     features = np.empty((len(frames), STATIC + 1), np.float32)
     for first in range(0, len(frames), _BATCH):
         part = slice(first, first + _BATCH)
-        _stress_pitch_pulses(
-            batch := frames[part].copy(), np.empty((3, _FRAME)), np.empty(20, np.int64)
-        )
-        features[part] = cepstra(batch, before[part], analysis)
-    _equalise(
-        features,
-        np.log(analysis.filters.sum(axis=0, dtype=float)) @ analysis.transform,
-        np.zeros(STATIC - 1),
-    )
+        batch = frames[part].copy()
+        _stress_pitch_pulses(batch, np.empty((3, _FRAME)), np.empty(20, np.int64))
+        features[part] = cepstra(batch.ravel(), _FRAME, before[part], analysis)
+    flat = np.log(analysis.filters.sum(axis=0, dtype=float)) @ analysis.transform
+    _equalise(features, flat, np.zeros(STATIC - 1))
     return features

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
+from tetrasim.core.arrays import frame_view
 from tetrasim.core.jit import kernel
 
 STATIC = 13  # twelve cepstra and the log energy
@@ -27,10 +28,16 @@ class Analysis(NamedTuple):
 
 @kernel
 def _prepare(
-    frames: np.ndarray, before: np.ndarray, emphasis: float, window: np.ndarray, out: np.ndarray
+    x: np.ndarray,
+    hop: int,
+    before: np.ndarray,
+    emphasis: float,
+    window: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    for t in range(len(frames)):
-        frame, target = frames[t], out[t]
+    """Pre-emphasise and window as many frames as there are samples in `before`."""
+    for t in range(len(before)):
+        frame, target = x[t * hop :], out[t]
         target[0] = (frame[0] - emphasis * before[t]) * window[0]
         for n in range(len(window) - 1):
             target[n + 1] = (frame[n + 1] - emphasis * frame[n]) * window[n + 1]
@@ -43,31 +50,24 @@ def _strengths(parts: np.ndarray, of_power: bool, out: np.ndarray) -> None:
         out[k] = power if of_power else np.sqrt(power)
 
 
-def cepstra(frames: np.ndarray, before: np.ndarray, analysis: Analysis) -> np.ndarray:
+def cepstra(x: np.ndarray, hop: int, before: np.ndarray, analysis: Analysis) -> np.ndarray:
     """Each frame's cepstra, then its log energy. `before` is the sample that precedes each frame."""
-    bins, dtype = len(analysis.filters), analysis.window.dtype
-    bands = np.empty((len(frames), analysis.filters.shape[1]), dtype)
-    energy = np.empty(len(frames), dtype)
-    prepared = np.zeros((_BATCH, 2 * bins - 2), dtype)
-    strengths = np.empty((_BATCH, bins), dtype)
+    emphasis, window, filters, of_power, log_floor, energy_log_floor, transform = analysis
+    frames, dtype = frame_view(x, len(window), hop), window.dtype
+    bands, energy = np.empty((len(frames), filters.shape[1]), dtype), np.empty(len(frames), dtype)
+    prepared = np.zeros((_BATCH, 2 * len(filters) - 2), dtype)
+    strengths = np.empty((_BATCH, len(filters)), dtype)
     for first in range(0, len(frames), _BATCH):
-        part = slice(first, first + _BATCH)
-        batch = frames[part].copy()
-        energy[part] = np.einsum("ij,ij->i", batch, batch)
-        _prepare(
-            batch, before[part].copy(), dtype.type(analysis.emphasis), analysis.window, prepared
-        )
-        _strengths(
-            fft.rfft(prepared[: len(batch)]).view(dtype).ravel(),
-            analysis.of_power,
-            strengths[: len(batch)].ravel(),
-        )
-        np.matmul(strengths[: len(batch)], analysis.filters, out=bands[part])
-    log_bands = np.log(np.maximum(bands, math.exp(analysis.log_floor)))
-    log_energy = np.log(np.maximum(energy, math.exp(analysis.energy_log_floor)))
-    return np.column_stack([log_bands @ analysis.transform, log_energy]).astype(
-        np.float32, copy=False
-    )
+        part, count = slice(first, first + _BATCH), min(_BATCH, len(frames) - first)
+        energy[part] = np.einsum("ij,ij->i", frames[part], frames[part])
+        _prepare(x[first * hop :], hop, before[part].copy(), dtype.type(emphasis), window, prepared)
+        spectra = fft.rfft(prepared[:count])
+        _strengths(spectra.view(dtype).ravel(), of_power, strengths[:count].ravel())
+        np.matmul(strengths[:count], filters, out=bands[part])
+    features = np.empty((len(frames), transform.shape[1] + 1), np.float32)
+    features[:, :-1] = np.log(np.maximum(bands, math.exp(log_floor))) @ transform
+    features[:, -1] = np.log(np.maximum(energy, math.exp(energy_log_floor)))
+    return features
 
 
 def cosines(bands: int, orders: np.ndarray) -> np.ndarray:

@@ -18,9 +18,12 @@ def remove_offset(x: np.ndarray, pole: float) -> None:
     before = s = 0.0
     for start in range(0, len(x), 256):
         s = s if abs(s) > 1e-12 else 0.0  # silence would decay into slow, denormal numbers
-        for n in range(start, min(start + 256, len(x))):
-            s, before = (x[n] - before) + pole * s, x[n]
-            x[n] = s
+        for n in range(start, min(start + 256, len(x) - 1), 2):  # in pairs, to halve the waiting
+            first, second = x[n] - before, x[n + 1] - np.float64(x[n])
+            before, x[n] = x[n + 1], first + pole * s
+            x[n + 1] = s = (second + pole * first) + pole * pole * s
+    if len(x) % 2:
+        x[-1] = (x[-1] - before) + pole * s
 
 
 @functools.cache
@@ -42,11 +45,11 @@ def analysis_at(rate: int) -> Analysis:
 
 def frames_of(s: np.ndarray, rate: int) -> tuple[np.ndarray, np.ndarray]:
     """The frames, and the sample before each."""
-    frames = frame_view(np.append(s.dtype.type(0), s), _FRAMING[rate][0] + 1, rate // 100)
-    return frames[:, 1:], frames[:, 0]
+    frames = frame_view(s, _FRAMING[rate][0], hop := rate // 100)
+    return frames, np.append(s.dtype.type(0), frames[:, hop - 1])[:-1]
 
 
 def es201108(x: np.ndarray, rate: int) -> np.ndarray:
     """c1 to c12, c0 and the log energy."""
     remove_offset(x, 0.999)
-    return cepstra(*frames_of(x, rate), analysis_at(rate))
+    return cepstra(x, rate // 100, frames_of(x, rate)[1], analysis_at(rate))

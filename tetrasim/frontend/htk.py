@@ -27,6 +27,6 @@ def _analysis(rate: int) -> Analysis:
 
 def htk(x: np.ndarray, rate: int) -> np.ndarray:
     """c1 to c12 and the log energy, less their means, with deltas and accelerations."""
-    analysis = _analysis(rate)
-    frames = frame_view(x, len(analysis.window), round(rate / 100))
-    return observations(cepstra(frames, frames[:, 0], analysis))
+    analysis, hop = _analysis(rate), round(rate / 100)
+    firsts = frame_view(x, len(analysis.window), hop)[:, 0]  # HTK takes these for the sample before
+    return observations(cepstra(x, hop, firsts, analysis))

@@ -47,7 +47,7 @@ class MapChannel:
                 seeds = Seeds(
                     self._seed, hash_samples(stream) if name is None else str(name), self._copy
                 )
-                result = named_channel(*self._channel).stream(stream, stream.rate, seeds)
+                result = named_channel(*self._channel).stream(stream, seeds)
         return {
             self._column: {"bytes": encode_audio(result.audio, result.rate, "flac"), "path": None}
         }

@@ -5,15 +5,19 @@ standard prescribes no receiver; this one has no equaliser and no frequency erro
 """
 
 import functools
+import math
 
 import numpy as np
 
+from tetrasim.audio.levels import amplitude, mix_in
+from tetrasim.audio.noises import hiss
+from tetrasim.core.jit import inline, kernel
+from tetrasim.core.vectors import address
 from tetrasim.link.etsi_files import SLOT_BITS
-from tetrasim.link.propagation import BURST, REACH, RadioPath
+from tetrasim.link.propagation import BURST, REACH, SYMBOL_RATE, RadioPath
 
 _SYMBOLS = 255
-_BLOCKS = slice(7, 115), slice(141, 249)  # the symbols that carry the slot's bits
-_DATA = np.r_[_BLOCKS]
+_BLOCK_STARTS, _BLOCK_SYMBOLS = (7, 141), 108  # the symbols that carry the slot's bits
 _TRAFFIC_FRAMES, _FRAME_SYMBOLS = 17, 1020  # the 18th frame of a multiframe carries control
 _TURNS = np.array([1, 3, 7, 5], np.uint8)  # eighths of a circle, for the bits 00, 01, 10, 11
 _POINTS = np.array([f(np.arange(8) * np.pi / 4) for f in (np.cos, np.sin)], np.float32)
@@ -31,22 +35,48 @@ def scrambling_sequence() -> np.ndarray:
     return np.array(p[32:], np.uint8)
 
 
-def _modulate(dibits: np.ndarray) -> np.ndarray:
-    phases = np.cumsum(_TURNS[dibits], axis=1, dtype=np.uint8) & 7
-    symbols = np.zeros((len(dibits), 2, BURST + 2 * REACH), np.float32)
-    for part, points in enumerate(_POINTS):
-        symbols[:, part, REACH : REACH + _SYMBOLS] = points.take(phases)
-    return symbols
+@kernel
+def _modulate(bits: np.ndarray, symbols: np.ndarray) -> None:
+    """From bursts (slots, bits) to symbols (slots, 2, REACH + BURST + REACH), real and imaginary."""
+    for slot in range(len(bits)):
+        phase = 0
+        for k in range(_SYMBOLS):
+            phase = phase + _TURNS[2 * bits[slot, 2 * k] + bits[slot, 2 * k + 1]] & 7
+            symbols[slot, 0, REACH + k] = _POINTS[0, phase]
+            symbols[slot, 1, REACH + k] = _POINTS[1, phase]
 
 
-def _detect(received: np.ndarray) -> np.ndarray:
+@inline
+def _soft_value(z: float) -> float:
+    size = min(max(np.ceil(abs(z) * np.float32(_SOFT_SCALE)), 1), 127)  # 0 would lose the sign
+    return math.copysign(size, z)
+
+
+@kernel
+def _detect(received: np.ndarray, soft: np.ndarray) -> None:
     """z(k) = r(k) r*(k-1). Its size tells the decoder of fades, so it is not normalised."""
-    (re, im), (re_before, im_before) = (
-        received[:, :, at].swapaxes(0, 1) for at in (_DATA, _DATA - 1)
-    )
-    z = np.stack([im * re_before - re * im_before, re * re_before + im * im_before], axis=-1)
-    size = np.ceil(abs(z) * _SOFT_SCALE).clip(1, 127)  # never 0, which would lose the sign
-    return np.copysign(size, z).astype(np.int8).reshape(len(z), SLOT_BITS)
+    for slot in range(len(soft)):
+        for block, first in enumerate(_BLOCK_STARTS):
+            re, im = address(received[slot, 0]) + first, address(received[slot, 1]) + first
+            values = address(soft[slot]) + 2 * block * _BLOCK_SYMBOLS
+            for k in range(_BLOCK_SYMBOLS):
+                values[2 * k] = _soft_value(im[k] * re[k - 1] - re[k] * im[k - 1])
+                values[2 * k + 1] = _soft_value(re[k] * re[k - 1] + im[k] * im[k - 1])
+
+
+def _bursts(
+    count: int, rng: "np.random.Generator", payload: np.ndarray | None = None
+) -> np.ndarray:
+    """The symbols of `count` bursts, with random bits wherever there is no payload."""
+    octets = rng.bit_generator.random_raw((count, 2 * BURST // 64)).view(np.uint8)
+    bits = np.unpackbits(octets, axis=1)
+    if payload is not None:
+        for first, block in zip(
+            _BLOCK_STARTS, payload.reshape(count, 2, -1).swapaxes(0, 1), strict=True
+        ):
+            bits[:, 2 * first : 2 * (first + _BLOCK_SYMBOLS)] = block
+    _modulate(bits, symbols := np.zeros((count, 2, BURST + 2 * REACH), np.float32))
+    return symbols
 
 
 def send(
@@ -62,15 +92,13 @@ def send(
         scrambled = bits[first : first + _BATCH] ^ scrambler
         multiframe, frame = np.divmod(first + np.arange(len(scrambled)), _TRAFFIC_FRAMES)
         starts = _FRAME_SYMBOLS * ((_TRAFFIC_FRAMES + 1) * multiframe + frame)
-        dibits = rng.integers(0, 4, (len(starts), _SYMBOLS), np.uint8)
-        dibits[:, _DATA] = 2 * scrambled[:, ::2] + scrambled[:, 1::2]
-
         received = np.zeros((len(starts), 2, BURST), np.float32)
         if es_n0_db is not None:
-            rng.standard_normal(dtype=np.float32, out=received)
-            received *= (10 ** (-es_n0_db / 10) / 2) ** 0.5
-        wanted.add(_modulate(dibits), starts, received)
+            noise = hiss(received.size, SYMBOL_RATE, rng)
+            mix_in(received.ravel(), noise, amplitude(-es_n0_db) / math.sqrt(2))
+        wanted.add(_bursts(len(starts), rng, scrambled), starts, received)
         if interferer:
-            interferer.add(_modulate(rng.integers(0, 4, dibits.shape, np.uint8)), starts, received)
-        soft[first : first + _BATCH] = _detect(received) * (1 - 2 * scrambler.view(np.int8))
+            interferer.add(_bursts(len(starts), rng), starts, received)
+        _detect(received, soft[first : first + _BATCH])
+    soft *= 1 - 2 * scrambler.view(np.int8)
     return soft

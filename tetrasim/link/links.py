@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Protocol
+from typing import Annotated, Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 from msgspec import Meta
@@ -135,6 +135,8 @@ class BitErrors(Pattern, frozen=True, kw_only=True, tag="bit-errors"):
 
 class Fading(Settings, frozen=True, kw_only=True, tag="fading"):
     """The TETRA radio link: channel coding, modulation, fading, noise and interference."""
+
+    algorithm: ClassVar[int] = 2  # as a stage's
 
     model: str = "TU50"
     speed_kmh: Annotated[float, Meta(ge=0, le=2000)] | None = None

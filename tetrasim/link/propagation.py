@@ -83,6 +83,12 @@ def _add_tap(
             store(r_im, load(r_im, LANES) + (f_re * s_im + f_im * s_re))
 
 
+def _phasors(cycles: np.ndarray) -> np.ndarray:
+    """From (..., waves) to (..., 2, waves), real and imaginary."""
+    angles = (2 * np.pi * (cycles - np.floor(cycles))).astype(np.float32)[..., None, :]
+    return np.concatenate([np.cos(angles), np.sin(angles)], axis=-2)
+
+
 class RadioPath:
     """The way from one transmitter to the receiver, for the length of a call.
 
@@ -110,17 +116,14 @@ class RadioPath:
             directions[:, _WAVES // 4] = _LINE_OF_SIGHT_DOPPLER
         doppler_hz = speed_kmh / _LIGHT_KM_H * carrier_mhz * 1e6
         self._cycles = directions * doppler_hz / SYMBOL_RATE  # in a symbol
+        self._turns = _phasors(self._cycles)
         self._phases = rng.random(shape)
         self._amplitudes = np.sqrt(power).astype(np.float32)
 
     def add(self, symbols: np.ndarray, starts: np.ndarray, received: np.ndarray) -> None:
         """Add what arrives of `symbols` (slots, 2, REACH + BURST + REACH), sent at symbol `starts`."""
 
-        def phasors(cycles: np.ndarray) -> np.ndarray:
-            angles = (2 * np.pi * (cycles - np.floor(cycles))).astype(np.float32)
-            return np.stack([np.cos(angles), np.sin(angles)], axis=-2)
-
-        for tap, pulse in enumerate(self._pulses):
-            waves = phasors(self._phases[tap] + np.outer(starts, self._cycles[tap]))
-            waves *= self._amplitudes[tap]
-            _add_tap(symbols, pulse, waves, phasors(self._cycles[tap]), received)
+        at_starts = self._phases[:, None] + starts[:, None] * self._cycles[:, None]
+        waves = _phasors(at_starts) * self._amplitudes[:, None, None]
+        for pulse, own_waves, turns in zip(self._pulses, waves, self._turns, strict=True):
+            _add_tap(symbols, pulse, own_waves, turns, received)

@@ -10,7 +10,7 @@ from tetrasim.audio.comparison import harmonic_levels, level_curve, speech_respo
 from tetrasim.audio.levels import active_level_db, amplitude
 from tetrasim.audio.reading import open_audio, read_audio
 from tetrasim.audio.resampling import resample
-from tetrasim.audio.samples import limit
+from tetrasim.audio.samples import ArrayBlocks
 from tetrasim.audio.spectra import BIN_HZ, RATE, log_mel_distance
 from tetrasim.channel import Channel
 from tetrasim.core.errors import AudioError, naming
@@ -30,7 +30,7 @@ _TONE_HZ = 310  # in every radio's band, and no harmonic of mains hum
 def _listen(
     title: str, x: np.ndarray, rate: int, text: str = "", *, gaps: Any = (), half: bool = False
 ) -> Section:
-    x = limit(x[: _SHOWN_SECONDS * rate].copy())[0]
+    x = x[: _SHOWN_SECONDS * rate].clip(-1, 1)
     figure, axes = plot("seconds", "kHz", size=(5 if half else 10.4, 2.1))
     spectrogram(axes, x, rate)
     for start, end in gaps:
@@ -70,7 +70,7 @@ def _harmonics(channel: Channel, seeds: Seeds, speech_db: float) -> Section:
     for place, step_db in enumerate((-10, 0, 10)):
         level_db = round(min(max(speech_db, -70) + step_db, -4))
         tone = amplitude(level_db + 3) * np.sin(2 * np.pi * _TONE_HZ * np.arange(2 * RATE) / RATE)
-        result = channel.stream([tone.astype(np.float32)], RATE, seeds)
+        result = channel.stream(ArrayBlocks(tone, RATE), seeds)
         found = harmonic_levels(resample(result.audio, result.rate, RATE), _TONE_HZ, RATE).clip(-90)
         orders = np.arange(2, len(found) + 2)
         axes.bar(orders + (place - 1) / 4, found + 90, 0.25, -90, label=f"tone at {level_db} dB")
@@ -93,7 +93,7 @@ def inspection(
         def observe(x: np.ndarray, context: Context) -> None:
             steps.append((x[: _SHOWN_SECONDS * context.rate].copy(), context))
 
-        result = channel.stream(stream, stream.rate, seeds, observe)
+        result = channel.stream(stream, seeds, observe)
         shown_rate = min(stream.rate, 2 * RATE)
 
     versions = {"simulated": resample(result.audio, result.rate, RATE)}
@@ -104,9 +104,9 @@ def inspection(
     sections = [_listen("Clean", *read_audio(clean_path, shown_rate))]
     for x, context in steps:
         notes = [f"{context.rate} Hz", *_words(result.drawn | result.events, context.name)]
-        notes += ["lost frames are marked at the top"] if len(context.gaps) else []
+        notes += ["lost frames are marked at the top"] if len(context.gaps()) else []
         sections.append(
-            _listen(f"After {context.name}", x, context.rate, "; ".join(notes), gaps=context.gaps)
+            _listen(f"After {context.name}", x, context.rate, "; ".join(notes), gaps=context.gaps())
         )
     if received_path is not None:
         received = read_audio(received_path, RATE)[0]

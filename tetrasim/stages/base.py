@@ -17,6 +17,7 @@ Rate = Annotated[int, Meta(ge=MIN_RATE, le=MAX_RATE)]
 Hertz = Annotated[float, Meta(ge=0, le=1e6)]
 Level = Annotated[float, Meta(ge=-150, le=20)]  # dB of full scale
 Gain = Annotated[float, Meta(ge=-150, le=100)]  # dB
+Milliseconds = Annotated[float, Meta(ge=0, le=60_000)]
 Curve = Annotated[tuple[tuple[Hertz, Annotated[float, Meta(le=200)]], ...], Meta(min_length=1)]
 
 
@@ -29,7 +30,7 @@ class Context:
         self._seeds = seeds
         self.events: dict[str, Any] = {}
         self.clipped_samples = 0
-        self.gaps = np.zeros((0, 2))  # the start and end of what was lost, in seconds
+        self._losses: tuple[np.ndarray, int, int] | None = None
 
     @functools.cached_property
     def rng(self) -> "np.random.Generator":
@@ -39,7 +40,12 @@ class Context:
     def note_losses(self, lost: np.ndarray, frame_samples: int, delay: int = 0) -> None:
         """Report which frames were lost."""
         self.events |= {"frames": len(lost), "lost_frames": int(np.count_nonzero(lost))}
-        self.gaps = (runs(lost) * frame_samples - delay).clip(0) / self.rate
+        self._losses = lost, frame_samples, delay
+
+    def gaps(self) -> np.ndarray:
+        """The start and end of each run of lost frames, in seconds."""
+        lost, frame_samples, delay = self._losses or (np.zeros(0, bool), 0, 0)
+        return (runs(lost) * frame_samples - delay).clip(0) / self.rate
 
     def pick(self, files: list[Path]) -> Path:
         """One of the files at random, which is noted if there was a choice."""

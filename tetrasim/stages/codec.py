@@ -44,11 +44,12 @@ class CodecStage(Stage, frozen=True, kw_only=True, dict=True):
         return [trace] if trace else []
 
     def fingerprint(self) -> str:
-        return self.codec.fingerprint() + super().fingerprint()
+        link = getattr(self.link, "algorithm", "")
+        return f"{self.codec.fingerprint()}{super().fingerprint()}{link}"
 
     def apply(self, x: np.ndarray, context: Context) -> np.ndarray:
         codec = self.codec
-        x, context.clipped_samples = limit(x)
+        context.clipped_samples = limit(x)
         frame_count = -(-(len(x) + codec.delay) // codec.frame_samples)
         frames = codec.encode(to_pcm(x, frame_count * codec.frame_samples))
         lost = None

@@ -2,13 +2,13 @@
 
 import functools
 import math
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from msgspec import Meta
 
-from tetrasim.audio.filters import Fir, apply_fir, design
-from tetrasim.audio.levels import modulate
+from tetrasim.audio.filters import SPAN, Fir, apply_fir, design, dot_taps, fetch
+from tetrasim.audio.levels import amplitude, modulate
 from tetrasim.core.arrays import round_up
 from tetrasim.core.jit import kernel
 from tetrasim.core.vectors import (
@@ -23,9 +23,8 @@ from tetrasim.core.vectors import (
     store,
     total,
 )
-from tetrasim.stages.base import Context, Gain, Level, Stage
+from tetrasim.stages.base import Context, Gain, Level, Milliseconds, Stage
 
-Milliseconds = Annotated[float, Meta(ge=0, le=10_000)]
 _CONTROL_SECONDS = 0.001
 _MOST_POINTS = 64
 _QUIETEST = 1e-7
@@ -33,10 +32,12 @@ _NEPERS = math.log(10) / 20  # in a decibel
 
 
 # A Hilbert transformer. With it a tone has a steady magnitude; its rectified wave would alias.
-_OFFSETS = np.arange(-31, 32)
-_QUADRATURE = Fir(
-    (_OFFSETS % 2 * 2 / (np.pi * _OFFSETS + 1e-30) * np.kaiser(63, 6)).astype(np.float32), 31
-)
+_REACH = 31
+_OFFSETS = np.arange(-_REACH, _REACH + 2)  # every second tap is zero
+_QUADRATURE = _OFFSETS % 2 * 2 / (np.pi * _OFFSETS + 1e-30) * np.append(np.kaiser(63, 6), 0)
+_QUADRATURE = _QUADRATURE.astype(np.float32)
+_BLOCK = 16 * SPAN
+_ROOM = _BLOCK + len(_QUADRATURE)
 
 
 @functools.lru_cache(maxsize=16)
@@ -48,25 +49,29 @@ def _high_pass(hz: float, rate: int) -> Fir:
 
 @kernel
 def _follow(
-    x: np.ndarray,
-    turned: np.ndarray,
-    envelope: float,
-    attack: float,
-    release: float,
-    every: int,
-    levels: np.ndarray,
+    x: np.ndarray, envelope: float, attack: float, release: float, every: int, levels: np.ndarray
 ) -> None:
     """The envelope after each `every` samples, a multiple of 8, from its starting value on."""
-    for point in range(len(levels)):
-        magnitudes = fill(_QUIETEST, 8)
-        for n in range(point * every, min((point + 1) * every, len(x) - 7), 8):
-            real, imaginary = load(address(x) + n, 8), load(address(turned) + n, 8)
-            magnitudes += sqrt(real * real + imaginary * imaginary)
-        mean = total(magnitudes) * (1 / every)
-        rising = (1 - attack) * envelope + attack * mean
-        falling = (1 - release) * envelope + release * mean
-        if (point + 1) * every <= len(x):
-            envelope = rising if mean > envelope else falling
+    samples, magnitudes = floats(_ROOM), floats(_BLOCK)
+    points, at_once = len(x) // every, _BLOCK // every
+    for first in range(0, points, at_once):
+        count = min(at_once, points - first)
+        fetch(x, first * every - _REACH, _ROOM, samples)
+        for n in range(0, count * every, SPAN):
+            real = load(samples + (n + _REACH), SPAN)
+            imaginary = dot_taps(samples + n, address(_QUADRATURE), len(_QUADRATURE), 2)
+            store(magnitudes + n, sqrt(real * real + imaginary * imaginary))
+        for point in range(count):
+            sums = load(magnitudes + point * every, 8) + _QUIETEST
+            for n in range(8, every, 8):
+                sums += load(magnitudes + (point * every + n), 8)
+            mean = total(sums) * (1 / every)
+            rising = (1 - attack) * envelope + attack * mean
+            falling = (1 - release) * envelope + release * mean
+            # The quicker of the two has moved further. Unlike a branch, this is never mispredicted.
+            envelope = max(rising, falling) if attack > release else min(rising, falling)
+            levels[first + point] = envelope
+    for point in range(points, len(levels)):
         levels[point] = envelope
 
 
@@ -91,6 +96,8 @@ class Compressor(Stage, frozen=True, kw_only=True):
     `attack_ms` and falls with `release_ms`. `lookahead_ms` lets the gain change early. With
     `above_hz`, only the band above is measured and changed.
     """
+
+    algorithm: ClassVar[int] = 2
 
     threshold_db: Level | None = None
     ratio: Annotated[float, Meta(ge=1, le=1000)] = 4
@@ -118,19 +125,10 @@ class Compressor(Stage, frozen=True, kw_only=True):
         return x
 
     def _control(self, x: np.ndarray, context: Context) -> np.ndarray:
-        threshold = self.threshold_db or 0
-        curve = self.curve or ((threshold, 0), (threshold + 200, 200 / self.ratio - 200))
-        knots, gains = np.array(curve).T.copy() * _NEPERS
-        every = round_up(round(_CONTROL_SECONDS * context.rate), 8)
-        attack, release = (
-            -math.expm1(-1000 * every / (context.rate * max(milliseconds, 1e-3)))
-            for milliseconds in (self.attack_ms, self.release_ms)
-        )
+        knots, gains, every, attack, release = _derived(self, context.rate)
         course = np.empty(round_up(len(x) // every + 2, LANES), np.float32)
-        _follow(
-            x, apply_fir(x, _QUADRATURE), 10 ** (self.start_db / 20), attack, release, every, course
-        )
-        _look_up(np.log(course, out=course), knots, gains + self.gain_db * _NEPERS)
+        _follow(x, amplitude(self.start_db), attack, release, every, course)
+        _look_up(np.log(course, out=course), knots, gains)
         if self.lookahead_ms:
             points = np.arange(len(course))
             course = np.interp(
@@ -138,3 +136,17 @@ class Compressor(Stage, frozen=True, kw_only=True):
             )
         modulate(x, np.exp(course, dtype=np.float32), every)
         return x
+
+
+@functools.lru_cache(maxsize=16)
+def _derived(stage: Compressor, rate: int) -> tuple[np.ndarray, np.ndarray, int, float, float]:
+    """The curve in nepers, the samples between control points, and how far the envelope moves."""
+    threshold = stage.threshold_db or 0
+    curve = stage.curve or ((threshold, 0), (threshold + 200, 200 / stage.ratio - 200))
+    knots, gains = np.array(curve).T.copy() * _NEPERS
+    every = round_up(round(_CONTROL_SECONDS * rate), 8)
+    attack, release = (
+        -math.expm1(-1000 * every / (rate * max(milliseconds, 1e-3)))
+        for milliseconds in (stage.attack_ms, stage.release_ms)
+    )
+    return knots, gains + stage.gain_db * _NEPERS, every, attack, release

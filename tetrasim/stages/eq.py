@@ -2,7 +2,7 @@
 
 import functools
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from msgspec import Meta
@@ -39,6 +39,8 @@ def _design(points: Points, rate: int, phase: float) -> Fir:
 
 class Eq(Stage, frozen=True, kw_only=True):
     """Filter by `points` of [Hz, dB], a table in the file `curve`, or an `impulse_response`."""
+
+    algorithm: ClassVar[int] = 2
 
     points: Curve | None = None
     curve: Path | None = None

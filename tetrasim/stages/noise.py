@@ -2,13 +2,13 @@
 
 import math
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from msgspec import Meta
 
 from tetrasim.audio.filters import apply_fir, design
-from tetrasim.audio.levels import active_level_db, amplitude, level_db
+from tetrasim.audio.levels import active_level_db, amplitude, level_db, mix_in
 from tetrasim.audio.loops import Loop, make_loop
 from tetrasim.audio.noises import GENERATORS
 from tetrasim.audio.sounds import collection, read_sound
@@ -25,6 +25,8 @@ def _read_loop(path: Path, rate: int) -> Loop:
 
 class Noise(Stage, frozen=True, kw_only=True):
     """Add a generated `kind` of noise, or a recording from `file`, at `snr_db` or `level_db`."""
+
+    algorithm: ClassVar[int] = 2
 
     kind: str = "recording"
     file: Path | None = None
@@ -49,24 +51,24 @@ class Noise(Stage, frozen=True, kw_only=True):
     def apply(self, x: np.ndarray, context: Context) -> np.ndarray:
         noise = self._sound(len(x), context)
         if self.points:
-            noise = apply_fir(noise, design(self.points, context.rate, phase=1))
+            noise = apply_fir(np.resize(noise, len(x)), design(self.points, context.rate, phase=1))
         wanted = self.level_db
         if wanted is None:
             wanted = active_level_db(x, context.rate) - (self.snr_db or 0)
-        if (found := level_db(noise)) > -math.inf:
-            noise *= amplitude(wanted - found)
-            x += noise
+        if (found := level_db(noise, len(x))) > -math.inf:
+            mix_in(x, noise, amplitude(wanted - found))
         return x
 
     def _sound(self, count: int, context: Context) -> np.ndarray:
+        """`count` samples of it, or fewer that repeat."""
         rng = context.rng
         if self.kind in GENERATORS:
             return GENERATORS[self.kind](count, context.rate, rng, *filter(None, [self.hz]))
         files = self.files()
         if self.kind == "recording":
-            return _read_loop(context.pick(files), context.rate).play(count, rng)
+            return _read_loop(context.pick(files), context.rate).lap(count, rng)
         babble = np.zeros(count, np.float32)
         for number in rng.choice(len(files), self.talkers, replace=len(files) < self.talkers):
             loop = _read_loop(files[number], context.rate)
-            babble += loop.play(count, rng) * amplitude(-level_db(loop.samples))
+            mix_in(babble, loop.lap(count, rng), amplitude(-loop.level_db))
         return babble

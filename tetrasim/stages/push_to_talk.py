@@ -1,14 +1,17 @@
 """The `push-to-talk` stage."""
 
-from typing import Annotated
+import functools
 
 import numpy as np
-from msgspec import Meta
 
-from tetrasim.stages.base import Context, Stage
+from tetrasim.stages.base import Context, Milliseconds, Stage
 
-Milliseconds = Annotated[float, Meta(ge=0, le=60_000)]
 _RAMP_SECONDS = 0.004
+
+
+@functools.cache
+def _ramp(rate: int) -> np.ndarray:
+    return np.linspace(0, 1, round(_RAMP_SECONDS * rate), dtype=np.float32)
 
 
 class PushToTalk(Stage, frozen=True, kw_only=True):
@@ -18,7 +21,7 @@ class PushToTalk(Stage, frozen=True, kw_only=True):
     end_ms: Milliseconds = 0
 
     def apply(self, x: np.ndarray, context: Context) -> np.ndarray:
-        ramp = np.linspace(0, 1, round(_RAMP_SECONDS * context.rate), dtype=np.float32)
+        ramp = _ramp(context.rate)
         for side, milliseconds in ((x, self.start_ms), (x[::-1], self.end_ms)):
             if muted := round(milliseconds * context.rate / 1000):
                 side[:muted] = 0

@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from msgspec import Meta
@@ -34,6 +34,8 @@ class Room(Stage, frozen=True, kw_only=True):
 
     `direct_db` is the energy of the direct sound over that of the generated reverberation.
     """
+
+    algorithm: ClassVar[int] = 2
 
     impulse_response: Path | None = None
     rt60_s: Annotated[float, Meta(ge=0.01, le=20)] | None = None

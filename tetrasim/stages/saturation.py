@@ -1,17 +1,16 @@
 """The `saturation` stage."""
 
-import functools
-import math
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from msgspec import Meta
 
-from tetrasim.audio.filters import SPAN, dot_taps
+from tetrasim.audio.filters import SPAN, dot_taps, fetch
 from tetrasim.audio.levels import amplitude
-from tetrasim.core.arrays import padded, round_up
+from tetrasim.core.arrays import round_up
 from tetrasim.core.jit import inline, kernel
 from tetrasim.core.vectors import (
+    Pointer,
     Vector,
     address,
     fill,
@@ -21,33 +20,45 @@ from tetrasim.core.vectors import (
     minimum,
     store,
     total,
+    zeros,
 )
 from tetrasim.stages.base import Context, Gain, Level, Stage
 
 _INNER_RATE = 64_000  # at least; the curve is applied there, and what lies above Nyquist removed
-_UP_TAPS, _DOWN_TAPS = 32, 64  # in each phase
-_KAISER_BETA = 5.7  # 60 dB
-_DOWN_CUTOFF = 0.944  # of Nyquist, so that the stop band begins there
-_DELAY = (_UP_TAPS + _DOWN_TAPS) // 2
-_BLOCK = 16 * SPAN
-_ROOM = _BLOCK + _DOWN_TAPS
+_MOST_PHASES = 8
 _TANH_REACHES_ONE = 4.97
 
+# The rate is doubled step by step. The first step needs a long filter, and the later ones short
+# filters, given here by their pairs of taps and by the band to pass, in cycles per sample.
+_UP_TAPS, _DOWN_TAPS = 32, 64  # the latter for each of two phases
+_KAISER_BETA = 5.7  # 60 dB
+_DOWN_CUTOFF = 0.944  # of Nyquist, so that the stop band begins there
+_SHORT_FILTERS = ((4, 0.25), (2, 0.125))
 
-@functools.cache
-def _phases(count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Windowed-sinc taps that give each of `count` points between samples, and that go back."""
+# The oversampled signal is held as rows: row j has the values j / phases after each sample.
+_BLOCK = 15 * SPAN
+_MARGIN = SPAN  # on each side of a block, for the filters' reach
+_ROW = _BLOCK + 2 * _MARGIN
+_ROWS = _MOST_PHASES * _ROW + 2 * SPAN
+_INPUT = _ROW + _UP_TAPS
 
-    def low_pass(offsets: np.ndarray, taps: int, cutoff: float) -> np.ndarray:
-        t = np.arange(taps) - offsets[:, None]
-        window = np.i0(_KAISER_BETA * np.sqrt(np.maximum(0, 1 - (2 * t / taps) ** 2)))
-        rows = np.sinc(cutoff * t) * window
-        return rows / rows.sum(axis=1, keepdims=True)
 
-    fractions = (np.arange(count) + 0.5) / count
-    up = low_pass(_UP_TAPS // 2 - 1 + fractions, _UP_TAPS, 1)
-    down = low_pass(_DOWN_TAPS // 2 - fractions, _DOWN_TAPS, _DOWN_CUTOFF) / count
-    return up.astype(np.float32), down.astype(np.float32)
+def _low_pass(centre: float, taps: int, cutoff: float) -> np.ndarray:
+    t = np.arange(taps) - centre
+    row = np.sinc(cutoff * t) * np.i0(_KAISER_BETA * np.sqrt(1 - (2 * t / taps) ** 2))
+    return (row / row.sum()).astype(np.float32)
+
+
+def _midpoint_taps(pairs: int, band: float) -> tuple[np.float32, ...]:
+    """Weights for pairs of samples around a point, exact at frequencies spread over the band."""
+    cycles = band * np.sin(np.pi * np.arange(pairs) / (2 * pairs - 1))  # as Chebyshev's nodes are
+    gains = 2 * np.cos(np.pi * np.outer(cycles, 2 * np.arange(pairs) + 1))
+    return tuple(np.linalg.solve(gains, np.ones(pairs)).astype(np.float32))
+
+
+_UP = _low_pass(_UP_TAPS // 2 - 0.5, _UP_TAPS, 1)
+_DOWN = np.array([_low_pass(_DOWN_TAPS // 2 - t, _DOWN_TAPS, _DOWN_CUTOFF) / 2 for t in (0, 0.5)])
+_SECOND, _THIRD = (_midpoint_taps(*settings) for settings in _SHORT_FILTERS)
 
 
 @inline
@@ -59,34 +70,100 @@ def _curve(u: Vector, hardness: float) -> Vector:
     return soft + hardness * (minimum(maximum(u, -1), 1) - soft)
 
 
+@inline
+def _row(rows: Pointer, phases: int, j: int) -> Pointer:
+    """Row j, which past either end is that of a neighbouring sample."""
+    return rows + (j % phases * _ROW + j // phases)
+
+
+@inline
+def _from_neighbours(rows: Pointer, phases: int, j: int, gap: int, taps: tuple, n: int) -> Vector:
+    """Row j as interpolated from those 1, 3, 5... gaps away."""
+    value = fill(0, SPAN)
+    for i in range(len(taps)):
+        before = _row(rows, phases, j - (2 * i + 1) * gap)
+        after = _row(rows, phases, j + (2 * i + 1) * gap)
+        value += taps[i] * (load(before + n, SPAN) + load(after + n, SPAN))
+    return value
+
+
+@inline
+def _double(rows: Pointer, phases: int, gap: int, taps: tuple, length: int) -> None:
+    """Fill in the rows halfway between those that are two gaps apart."""
+    for j in range(gap, phases, 2 * gap):
+        for n in range(0, length, SPAN):
+            store(rows + (j * _ROW + n), _from_neighbours(rows, phases, j, gap, taps, n))
+
+
+@inline
+def _halve(rows: Pointer, phases: int, gap: int, taps: tuple, length: int) -> None:
+    """Make the rows that are two gaps apart stand for all, by a half-band filter."""
+    for j in range(0, phases, 2 * gap):
+        for n in range(0, length, SPAN):
+            own = rows + (j * _ROW + n)
+            store(own, 0.5 * (load(own, SPAN) + _from_neighbours(rows, phases, j, gap, taps, n)))
+
+
+@inline
+def _mean_slope(x: np.ndarray, drive: float, bias: float, hardness: float) -> float:
+    """The gain that best explains the output as a plain copy of the input."""
+    rest, block = _curve(fill(bias, SPAN), hardness), floats(_BLOCK)
+    product = energy = 1e-30
+    for start in range(0, len(x), _BLOCK):
+        fetch(x, start, _BLOCK, block)
+        products, squares = fill(0, SPAN), fill(0, SPAN)
+        for n in range(0, min(_BLOCK, len(x) - start), SPAN):
+            u = drive * load(block + n, SPAN)
+            products += u * (_curve(u + bias, hardness) - rest)
+            squares += u * u
+        product, energy = product + total(products), energy + total(squares)
+    return product / energy
+
+
 @kernel
 def _saturate(
-    u: np.ndarray, bias: float, hardness: float, up: np.ndarray, down: np.ndarray, y: np.ndarray
+    x: np.ndarray,
+    drive: float,
+    bias: float,
+    hardness: float,
+    ceiling: float,
+    phases: int,
+    y: np.ndarray,
 ) -> None:
-    """y(n) = curve(u(n + _DELAY - 1) + bias) - curve(bias), with nothing folded over Nyquist."""
+    """y = ceiling (curve(drive x + bias) - curve(bias)), with nothing folded over Nyquist."""
     rest = _curve(fill(bias, SPAN), hardness)
     # The part that is a plain copy of the input skips the filters, and so keeps its full band.
-    product = energy = 1e-30
-    for n in range(0, len(u), SPAN):
-        sample = load(address(u) + n, SPAN)
-        product += total(sample * (_curve(sample + bias, hardness) - rest))
-        energy += total(sample * sample)
-    slope = product / energy
-
-    distortion = floats(_ROOM)
+    slope = _mean_slope(x, drive, bias, hardness)
+    samples, rows = floats(_INPUT), zeros(_ROWS) + SPAN
+    whole, half = samples + (_UP_TAPS // 2 - 1), rows + phases // 2 * _ROW
     for start in range(0, len(y), _BLOCK):
         count = min(_BLOCK, len(y) - start)
-        source = address(u) + start
-        target = address(y) + start
+        length = count + 2 * _MARGIN
+        fetch(x, start - _MARGIN - (_UP_TAPS // 2 - 1), length + _UP_TAPS, samples)
+
+        for n in range(0, length, SPAN):
+            store(rows + n, drive * load(whole + n, SPAN))
+            store(half + n, drive * dot_taps(samples + n, address(_UP), _UP_TAPS))
+        if phases >= 4:
+            _double(rows, phases, phases // 4, _SECOND, length)
+        if phases == 8:
+            _double(rows, phases, 1, _THIRD, length)
+
+        for j in range(phases):
+            for n in range(j * _ROW, j * _ROW + length, SPAN):
+                u = load(rows + n, SPAN)
+                store(rows + n, _curve(u + bias, hardness) - rest - slope * u)
+
+        if phases == 8:
+            _halve(rows, phases, 1, _THIRD, length)
+        if phases >= 4:
+            _halve(rows, phases, phases // 4, _SECOND, length)
         for n in range(0, count, SPAN):
-            store(target + n, slope * load(source + (n + _DELAY - 1), SPAN))
-        for phase in range(len(up)):
-            for n in range(0, count + _DOWN_TAPS, SPAN):
-                between = dot_taps(source + n, address(up) + phase * _UP_TAPS, _UP_TAPS)
-                store(distortion + n, _curve(between + bias, hardness) - rest - slope * between)
-            for n in range(0, count, SPAN):
-                kept = dot_taps(distortion + n, address(down) + phase * _DOWN_TAPS, _DOWN_TAPS)
-                store(target + n, load(target + n, SPAN) + kept)
+            first = n + _MARGIN - _DOWN_TAPS // 2
+            distortion = dot_taps(rows + first, address(_DOWN), _DOWN_TAPS)
+            distortion += dot_taps(half + first, address(_DOWN) + _DOWN_TAPS, _DOWN_TAPS)
+            copy = slope * drive * load(whole + (n + _MARGIN), SPAN)
+            store(address(y) + (start + n), ceiling * (copy + distortion))
 
 
 class Saturation(Stage, frozen=True, kw_only=True):
@@ -96,6 +173,8 @@ class Saturation(Stage, frozen=True, kw_only=True):
     share of the ceiling, which adds even harmonics.
     """
 
+    algorithm: ClassVar[int] = 2
+
     ceiling_db: Level = 0
     gain_db: Gain = 0
     bias: Annotated[float, Meta(ge=-1, le=1)] = 0
@@ -103,9 +182,7 @@ class Saturation(Stage, frozen=True, kw_only=True):
 
     def apply(self, x: np.ndarray, context: Context) -> np.ndarray:
         y = np.empty(round_up(len(x), SPAN), np.float32)
-        u = padded(x, _DELAY - 1, len(y) + 2 * _DOWN_TAPS)
-        u *= amplitude(self.gain_db - self.ceiling_db)
-        phases = _phases(max(2, math.ceil(_INNER_RATE / context.rate)))
-        _saturate(u, float(self.bias), float(self.hardness), *phases, y)
-        y *= amplitude(self.ceiling_db)
+        drive, ceiling = amplitude(self.gain_db - self.ceiling_db), amplitude(self.ceiling_db)
+        phases = next((n for n in (2, 4) if n * context.rate >= _INNER_RATE), _MOST_PHASES)
+        _saturate(x, drive, float(self.bias), float(self.hardness), ceiling, phases, y)
         return y[: len(x)]

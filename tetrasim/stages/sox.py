@@ -67,7 +67,7 @@ class Sox(Stage, frozen=True, kw_only=True):
         return subprocess.check_output(["sox", "--version"], text=True).split()[-1]
 
     def apply(self, x: np.ndarray, context: Context) -> np.ndarray:
-        x, context.clipped_samples = limit(x)  # SoX computes in integers
+        context.clipped_samples = limit(x)  # SoX computes in integers
         y, messages = self._run(x, context.rate)
         context.clipped_samples += sum(map(int, re.findall(r"clipped (\d+) samples", messages)))
         return fit_length(y, len(x))

@@ -1,0 +1,69 @@
+"""G.726 and G.722, through FFmpeg (PyAV)."""
+
+import io
+from typing import Any
+
+import numpy as np
+
+from tetrasim.codecs.base import UnconcealedCodec
+from tetrasim.core.errors import ChannelError
+
+_G726_BITRATES = (16000, 24000, 32000, 40000)
+
+
+class _FFmpeg(UnconcealedCodec):
+    """An ADPCM codec, whose stream is cut into packets of 20 ms."""
+
+    def _demuxer_options(self) -> dict[str, str]:
+        return {}
+
+    def _encode(self, pcm: np.ndarray) -> np.ndarray:
+        import av
+
+        encoder: Any = av.CodecContext.create(self.name, "w")
+        encoder.sample_rate = self.rate
+        encoder.layout = "mono"
+        encoder.format = "s16"
+        encoder.bit_rate = self.frame_bytes * 8 * self.rate // self.frame_samples
+        frame = av.AudioFrame.from_ndarray(pcm[None], "s16", "mono")
+        frame.sample_rate = self.rate
+        stream = b"".join(map(bytes, [*encoder.encode(frame), *encoder.encode(None)]))
+        size = len(pcm) // self.frame_samples * self.frame_bytes
+        return np.frombuffer(bytearray(stream[:size]), np.uint8).reshape(-1, self.frame_bytes)
+
+    def _decode_all(self, frames: np.ndarray) -> np.ndarray:
+        import av
+
+        stream = io.BytesIO(frames.tobytes())
+        with av.open(stream, "r", self.name, self._demuxer_options()) as container:
+            return np.concatenate([frame.to_ndarray()[0] for frame in container.decode(audio=0)])
+
+
+class G726(_FFmpeg):
+    """G.726 at 16, 24, 32 or 40 kbit/s, run 6 dB below the level of the audio.
+
+    FFmpeg's decoder wraps around where it overshoots full scale, so it needs that headroom.
+    """
+
+    options = ("bitrate",)
+
+    def __init__(self, name: str, bitrate: int = 32000) -> None:
+        super().__init__(name)
+        if bitrate not in _G726_BITRATES:
+            raise ChannelError(f"bitrate: G.726 takes one of {_G726_BITRATES}, not {bitrate}")
+        self.frame_bytes = bitrate // 400
+
+    def _demuxer_options(self) -> dict[str, str]:
+        return {"code_size": str(8 * self.frame_bytes // self.frame_samples)}
+
+    def _encode(self, pcm: np.ndarray) -> np.ndarray:
+        return super()._encode(pcm // 2)
+
+    def _decode_all(self, frames: np.ndarray) -> np.ndarray:
+        return 2 * super()._decode_all(frames).clip(-16384, 16383)
+
+
+class G722(_FFmpeg):
+    """Wideband G.722 at 64 kbit/s."""
+
+    rate, frame_samples, frame_bytes, delay = 16000, 320, 160, 22

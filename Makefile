@@ -8,7 +8,7 @@ comma = ,
 DATA ?= data/corpora
 RECIPES ?= paper dsr
 
-.PHONY: demo test lint recipes
+.PHONY: demo test lint recipes benchmarks
 
 demo: $(VENV)/.installed
 	$(BIN)/tetrasim demo
@@ -21,6 +21,9 @@ lint: $(VENV)/.installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+benchmarks: $(VENV)/.installed-benchmarks
+	$(BIN)/python -m benchmarks $(PARTS)
 
 # AN4= and FSDD= name local copies to use instead of downloading.
 recipes: $(VENV)/.installed-amr+sox

@@ -5,43 +5,52 @@ programs. A peer that is not installed is left out.
 """
 
 import argparse
+import functools
 import os
+import tempfile
+from pathlib import Path
 
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # every step is timed on one core
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command would compile its modules
+for _variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
+    os.environ.setdefault(_variable, "1")
 
-from benchmarks import fidelity, jobs, steps
-from benchmarks.harness import SECONDS
+from benchmarks import cases, commands, fidelity, jobs, steps  # noqa: E402
+from benchmarks.harness import SECONDS  # noqa: E402
+
+_BY_LENGTH = {
+    "stages": functools.partial(steps.compare, cases.stages),
+    "codecs": functools.partial(steps.compare, cases.codecs),
+    "links": functools.partial(steps.compare, cases.links),
+    "front-ends": functools.partial(steps.compare, cases.front_ends),
+    "commands": commands.commands,
+}
+_BY_SCALE = {"corpora": jobs.corpora, "scaling": jobs.scaling, "memory": jobs.memory}
+_FIDELITY = {
+    "quality": fidelity.codecs,
+    "link": fidelity.link_plot,
+    "calibration": fidelity.calibration,
+}
 
 
 def main() -> None:
+    known = [*_BY_LENGTH, *_BY_SCALE, *_FIDELITY]
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a tenth of the sizes")
     parser.add_argument(
-        "parts", nargs="*", help="any of those below; by default all that are about speed"
+        "parts", nargs="*", help=f"{', '.join(known)}; by default all but the last three"
     )
-    speeds = {
-        "codecs": lambda: steps.compare(steps.codecs, lengths),
-        "stages": lambda: steps.compare(steps.stages, lengths),
-        "front-ends": lambda: steps.compare(steps.front_ends, lengths),
-        "adapters": lambda: steps.compare(steps.adapters, lengths),
-        "commands": lambda: jobs.in_scratch(jobs.commands, lengths),
-        "corpora": lambda: jobs.in_scratch(jobs.corpora, scale),
-        "scaling": lambda: jobs.in_scratch(jobs.scaling, scale),
-        "memory": lambda: jobs.in_scratch(jobs.memory, scale),
-    }
-    parts = speeds | {
-        "quality": fidelity.codecs,
-        "link": fidelity.link_plot,
-        "calibration": fidelity.calibration,
-    }
-    parser.epilog = "parts: " + ", ".join(parts)
     options = parser.parse_args()
-    if unknown := set(options.parts) - set(parts):
+    if unknown := set(options.parts) - set(known):
         parser.error(f"no part {min(unknown)}")
     scale = 0.1 if options.quick else 1
-    lengths = (*SECONDS[:-1], round(SECONDS[-1] * scale))
-    for name in options.parts or speeds:
-        parts[name]()
+    for name in options.parts or [*_BY_LENGTH, *_BY_SCALE]:
+        with tempfile.TemporaryDirectory() as folder:
+            if name in _BY_LENGTH:
+                _BY_LENGTH[name](Path(folder), (*SECONDS[:-1], round(SECONDS[-1] * scale)))
+            elif name in _BY_SCALE:
+                _BY_SCALE[name](Path(folder), scale)
+            else:
+                _FIDELITY[name]()
 
 
 if __name__ == "__main__":

@@ -27,8 +27,9 @@ def convert(name: str) -> None:
     manifest, destination, *programs = sys.argv[1:]
     x, rate = soundfile.read(Path(manifest).parent / name, dtype="float32")
     pcm = (soxr.resample(x, rate, 8000) * 32768).clip(-32768, 32767).astype(np.int16)
-    Path(destination, name).parent.mkdir(parents=True, exist_ok=True)
-    soundfile.write(Path(destination, name), through_programs(pcm, *programs), 8000)
+    target = Path(destination, name.lstrip("/"))
+    target.parent.mkdir(parents=True, exist_ok=True)
+    soundfile.write(target, through_programs(pcm, *programs), 8000)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,8 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -41,10 +42,22 @@ def _all_speech(rate: int) -> np.ndarray:
     return np.concatenate(utterances("read-speech/all.jsonl", rate))
 
 
+@functools.lru_cache(maxsize=6)
 def pieces(seconds: float, rate: int) -> list[np.ndarray]:
     """Different pieces of speech, so that the processor cannot learn one's branches."""
     count, size = max(1, int(40 // seconds)), round(seconds * rate)
     return list(np.resize(_all_speech(rate), (count, size)))
+
+
+@contextmanager
+def one_core() -> Iterator[None]:
+    """Keep this process and its children on one core, or a pipe of two programs would have two."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def fastest(function: Callable[[], object]) -> float:
@@ -59,7 +72,7 @@ def fastest(function: Callable[[], object]) -> float:
 
 def speed(function: Callable[[np.ndarray], object], inputs: list[np.ndarray], rate: int) -> float:
     """Multiples of real time, after compiling."""
-    function(inputs[0][: rate // 2 * 2])
+    function(inputs[0][:rate])
     return sum(map(len, inputs)) / rate / fastest(lambda: [function(x) for x in inputs])
 
 

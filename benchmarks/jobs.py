@@ -1,15 +1,12 @@
-"""Whole commands, start-up included."""
+"""Whole corpus jobs: their speed, their scaling and their memory."""
 
 import json
-import os
 import shlex
 import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +16,6 @@ import tetrasim
 from benchmarks.harness import (
     TETRASIM,
     etsi_program,
-    fastest,
     make_corpus,
     pieces,
     row,
@@ -30,13 +26,6 @@ from benchmarks.harness import (
 )
 from tetrasim.audio.samples import to_pcm
 from tetrasim.core.parallel import core_count
-from tetrasim.link.etsi_files import to_serial
-
-_BARE_SCRIPT = """import numba, numpy, soundfile, soxr
-@numba.njit(cache=True)
-def first(x): return x[0]
-first(numpy.zeros(1))
-"""
 
 
 def corpora(folder: Path, scale: float) -> None:
@@ -177,66 +166,3 @@ def memory(folder: Path, scale: float) -> None:
         process.send_signal(signal.SIGINT)
     table("a million utterances", "seconds to the first file", "peak MB until then")
     row("JSONL", waited, int(status.split("VmHWM:")[1].split()[0]) / 1024)
-
-
-def _commands(folder: Path, seconds: int) -> Iterator[tuple[str, list, list | None]]:
-    clip, out, bits, chan = (
-        folder / name for name in (f"{seconds}.flac", "out.flac", "bits", "chan")
-    )
-    tetrasim.write_audio(clip, pieces(seconds, 16000)[0], 16000)
-    bits.write_bytes(
-        to_serial(tetrasim.open_codec("tetra").encode(to_pcm(pieces(seconds, 8000)[0])))
-    )
-    for channel in ("narrowband", "tetra", "tetra-radio", "tetra-field"):
-        peer = (
-            ["sox", clip, "-r", 8000, out]
-            if channel == "narrowband" and shutil.which("sox")
-            else None
-        )
-        yield f"run -c {channel}", ["run", clip, out, "-c", channel], peer
-    yield "codec encode", ["codec", "encode", clip, folder / "own", "--codebooks", "builtin"], None
-    sdecoder, ccoder, cdecoder = map(etsi_program, ("sdecoder", "ccoder", "cdecoder"))
-    yield (
-        "codec decode",
-        ["codec", "decode", bits, folder / "a.raw", "--codebooks", "builtin"],
-        sdecoder and [sdecoder, bits, folder / "a.raw"],
-    )
-    yield "codec protect", ["codec", "protect", bits, chan], ccoder and [ccoder, bits, chan]
-    yield (
-        "codec recover",
-        ["codec", "recover", chan, folder / "back"],
-        cdecoder and [cdecoder, chan, folder / "back"],
-    )
-    yield (
-        "loss generate",
-        ["loss", "generate", folder / "t.txt", "--preset", "EP3", "--packets", 50 * seconds],
-        None,
-    )
-    yield "loss fit", ["loss", "fit", folder / "t.txt", "--json"], None
-
-
-def commands(folder: Path, lengths: tuple[int, ...]) -> None:
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    (folder / "bare.py").write_text(_BARE_SCRIPT)
-    table("start-up", "seconds")
-    row("`tetrasim --help`", fastest(lambda: run(*TETRASIM, "--help")))
-    row(
-        "a bare script that calls one cached Numba function",
-        fastest(lambda: run(sys.executable, folder / "bare.py")),
-    )
-    cells: dict[str, list[str]] = {}
-    for seconds in lengths:
-        for name, arguments, peer in _commands(folder, seconds):
-            run(*TETRASIM, *arguments)
-            own = fastest(lambda arguments=arguments: run(*TETRASIM, *arguments))
-            cells.setdefault(name, []).append(
-                f"{own:.2f}" + (f" ({fastest(lambda peer=peer: run(*peer)):.3f})" if peer else "")
-            )
-    table("seconds (those of SoX or ETSI's program)", *(f"{seconds} s" for seconds in lengths))
-    for name, own_cells in cells.items():
-        row(f"`{name}`", *own_cells)
-
-
-def in_scratch(job, *arguments: object) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        job(Path(folder), *arguments)

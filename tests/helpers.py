@@ -41,7 +41,7 @@ def cli(*arguments, status=0):
         except SystemExit as stop:
             messages = [s for s in err.getvalue().splitlines(True) if not s.startswith("Compiling")]
             finished = Finished(stop.code or 0, out.getvalue(), "".join(messages))
-    assert finished.status == status, finished
+    assert finished.status in np.atleast_1d(status), finished
     return finished
 
 

@@ -138,8 +138,10 @@ def test_6_errors_are_one_line_with_the_file_and_the_cause(clip, tmp_path):
     assert "sample rate" in refused("run", clip, out, "--rate", 10**9)
     assert "--seed" in refused("run", clip, out, "--seed", "x", status=2)
     assert not out.exists()
-    finished = spawn("run", tmp_path / "page.wav", out, text=True)
-    assert (finished.returncode, len(finished.stderr.splitlines())) == (1, 1)
+    (tmp_path / "cut.flac").write_bytes(clip.read_bytes()[:100_000])  # fails while resampling
+    for name in ("page.wav", "cut.flac"):
+        finished = spawn("run", tmp_path / name, out, "-c", "narrowband", text=True)
+        assert (finished.returncode, len(finished.stderr.splitlines())) == (1, 1)
 
 
 @pytest.mark.parametrize(

@@ -4,13 +4,13 @@ import pytest
 import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import signal
+from scipy import signal, stats
 
 from tests.helpers import cli, db, lag, make_corpus, refused, snr, speech_at, stage, tone
 from tetrasim import TetrasimError, write_audio
 from tetrasim.audio.filters import Fir, apply_fir
 from tetrasim.audio.levels import active_level_db
-from tetrasim.audio.noises import GENERATORS
+from tetrasim.audio.noises import GENERATORS, hiss
 
 EVERY = [
     ("level", {"target_db": -26}),
@@ -260,3 +260,20 @@ def test_push_to_talk_mutes_the_ends():
     assert not y[:800].any()
     assert not y[-1600:].any()
     assert (y[850:-1650] == 0.5).all()
+
+
+def test_hiss_is_white_and_gaussian():
+    y = hiss(2_000_000, 8000, np.random.default_rng(0))
+    assert stats.kstest(y[:100_000], "norm").pvalue > 0.01
+    assert np.mean(abs(y) > 3.5) == pytest.approx(2 * stats.norm.sf(3.5), rel=0.15)
+    assert np.ptp(10 * np.log10(signal.welch(y, detrend=False)[1][1:-1])) < 0.3
+    assert abs(signal.correlate(y, y, method="fft")[len(y) :][:100_000]).max() < 5.5 * len(y) ** 0.5
+
+
+@pytest.mark.parametrize("rate", [8000, 16000, 22050, 48000])
+def test_saturation_at_any_rate_is_that_of_a_much_higher_one(rate):
+    x = speech_at(rate)[: 3 * rate]
+    fine = 0.1 * np.tanh(10 * signal.resample(x.astype(float), 16 * len(x)))
+    band = signal.firwin(255, 0.8)
+    expected, y = signal.resample(fine, len(x)), stage("saturation", ceiling_db=-20)(x, rate)
+    assert snr(*(np.convolve(z, band)[500:-500] for z in (expected, y))) > 55

@@ -17,6 +17,8 @@ from tetrasim.core.vectors import address, floats, integers
 TDMA_HZ = 300 / 17  # specified: a TETRA radio sends one burst in each frame of 56.67 ms
 _TABLE = 16384
 _QUANTILES = 2048
+_WORDS = 256
+_SPLITMIX = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], np.uint64)
 _CONTROL_HZ = 100  # how often a slowly changing quantity is given
 _MOST_BETWEEN = MAX_RATE // _CONTROL_HZ + 1  # samples
 _RUMBLE = ((0, -6), (60, 0), (150, 0), (500, -14), (4000, -40))
@@ -45,9 +47,18 @@ def _oscillate(
 
 
 @kernel
-def _add_quantiles(numbers: np.ndarray, quantiles: np.ndarray, y: np.ndarray) -> None:
-    for n in range(len(y)):
-        y[n] = quantiles[numbers[n] & _QUANTILES - 1] + quantiles[numbers[n] >> 16 & _QUANTILES - 1]
+def _add_quantiles(seed: np.uint64, quantiles: np.ndarray, y: np.ndarray) -> None:
+    """Fill `y` with sums of two random quantiles."""
+    words, table = integers(_WORDS), address(quantiles)
+    for start in range(0, len(y), _WORDS):
+        # SplitMix64 hashes a counter, so unlike NumPy's generators it becomes vector code.
+        for n in range(_WORDS):
+            z = seed + np.uint64(start + n) * _SPLITMIX[0]
+            z = (z ^ z >> np.uint64(30)) * _SPLITMIX[1]
+            words[n] = ((z ^ z >> np.uint64(27)) * _SPLITMIX[2]) >> np.uint64(32)
+        for n in range(min(_WORDS, len(y) - start)):
+            first, second = words[n] & _QUANTILES - 1, words[n] >> 16 & _QUANTILES - 1
+            (address(y) + start)[n] = table[first] + table[second]
 
 
 @functools.cache
@@ -100,9 +111,9 @@ def _firing(k: np.ndarray) -> np.ndarray:
 
 
 def hiss(count: int, rate: int, rng: np.random.Generator) -> np.ndarray:
-    """White Gaussian noise of variance 1, as sums of two tabulated values, which is five times as fast."""
-    numbers = rng.bit_generator.random_raw((count + 1) // 2).view(np.uint32)
-    _add_quantiles(numbers, _quantiles(), y := np.empty(count, np.float32))
+    """White noise of variance 1 that is Gaussian out to about 4, and ten times as fast as NumPy's."""
+    seed = np.uint64(rng.bit_generator.random_raw())
+    _add_quantiles(seed, _quantiles(), y := np.empty(count, np.float32))
     return y
 
 

@@ -44,7 +44,7 @@ class Calibration:
 
     def save(self, path: AnyPath) -> None:
         """Write the channel file, and the noise under the name that `noise_file` gives."""
-        lines = [f"version = {FORMAT_VERSION}", f"description = {_toml(self.description)}", ""]
+        lines = [f"version = {FORMAT_VERSION}", f"description = {to_toml(self.description)}", ""]
         lines += [
             f"# {name}: {value}" for name, value in self.findings.items() if name.isprintable()
         ]
@@ -59,7 +59,7 @@ class Calibration:
             lines += [
                 "",
                 "[[stage]]",
-                *(f"{name} = {_toml(value)}" for name, value in fields.items()),
+                *(f"{name} = {to_toml(value)}" for name, value in fields.items()),
             ]
         write_bytes(path, "\n".join([*lines, ""]).encode())
 
@@ -80,11 +80,14 @@ def float_wav(x: np.ndarray, rate: int) -> bytes:
     return buffer.getvalue()
 
 
-def _toml(value: Any) -> str:
+def to_toml(value: Any) -> str:
+    """A value as TOML, with numbers to two decimals."""
     if isinstance(value, dict):
-        return "{ " + ", ".join(f"{name} = {_toml(inner)}" for name, inner in value.items()) + " }"
+        return (
+            "{ " + ", ".join(f"{name} = {to_toml(inner)}" for name, inner in value.items()) + " }"
+        )
     if isinstance(value, list | tuple):
-        items = [_toml(inner) for inner in value]
+        items = [to_toml(inner) for inner in value]
         if len(items) <= 6:
             return f"[{', '.join(items)}]"
         rows = ("    " + ", ".join(items[i : i + 6]) + ",\n" for i in range(0, len(items), 6))

@@ -18,15 +18,8 @@ def tetrasim() -> None:
 
 
 for _command in (
-    *(transform.demo, transform.run, transform.corpus, transform.channels),
-    *(
-        doctor.doctor,
-        codec.codec,
-        loss.loss,
-        equipment.probe,
-        equipment.calibrate,
-        equipment.inspect,
-    ),
+    *(transform.demo, transform.run, transform.corpus, transform.channels, doctor.doctor),
+    *(codec.codec, loss.loss, equipment.probe, equipment.calibrate, equipment.inspect),
     *(recognition.features, recognition.asr, recognition.dsr, results.wer, results.experiment),
 ):
     tetrasim.add_command(_command)
@@ -37,7 +30,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # we use processes, and threads start slowly
     show_log()
     try:
-        sys.exit(tetrasim.main(prog_name="tetrasim", standalone_mode=False))
+        status = tetrasim.main(prog_name="tetrasim", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(error.exit_code)
@@ -47,5 +40,7 @@ def main() -> None:
         fail("interrupted", 130)
     except (TetrasimError, OSError, MemoryError) as error:
         fail(describe(error), 1)
-    finally:
-        gc.freeze()  # or the interpreter goes through all of Numba's objects as it ends
+    # Or the interpreter goes through all of Numba's objects as it ends. After an error it must:
+    # the traceback may hold a resampler, whose library would complain at length of a leak.
+    gc.freeze()
+    sys.exit(status)

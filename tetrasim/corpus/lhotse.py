@@ -162,13 +162,13 @@ class Lhotse(Listing):
                 suffix = destination.suffix(copy)
                 yield (
                     suffix,
-                    _new_recording(row["id"] + suffix, list(made), outputs, destination.root),
+                    _new_recording(f"{row['id']}{suffix}", list(made), outputs, destination.root),
                 )
 
         def rewritten(kind: str, row: Row) -> Iterator[Row]:
             if kind == "supervisions":
                 for suffix in map(destination.suffix, range(destination.copies)):
-                    if row["start"] < (end := durations.get(row["recording_id"] + suffix, 0)):
+                    if row["start"] < (end := durations.get(f"{row['recording_id']}{suffix}", 0)):
                         yield _renamed(row, suffix, end)
                 return
             for suffix, recording in recordings(row if kind == "recordings" else row["recording"]):

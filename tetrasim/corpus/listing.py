@@ -1,7 +1,6 @@
 """What every listing format is read into, and written back from."""
 
 import io
-import math
 import os
 import re
 from abc import ABC, abstractmethod
@@ -16,6 +15,7 @@ from urllib.parse import quote
 import msgspec
 
 from tetrasim.audio.reading import AudioStream, open_audio, open_stream
+from tetrasim.audio.samples import MAX_HOURS
 from tetrasim.core.errors import CorpusError
 from tetrasim.core.files import atomic_write
 from tetrasim.corpus.commands import Command, output_of, parse_command, plain_file
@@ -159,11 +159,11 @@ class Listing(ABC):
 def seconds(value: Any, what: str) -> float:
     """A time from a listing, where `what` names the place."""
     try:
-        if not isinstance(value, bool) and 0 <= float(value) < math.inf:
+        if not isinstance(value, bool) and 0 <= float(value) <= 3600 * MAX_HOURS:
             return float(value)
     except (TypeError, ValueError, OverflowError):
         pass
-    raise CorpusError(f"{what} must be a number of seconds, not {value!r}")
+    raise CorpusError(f"{what} must be a number of seconds within {MAX_HOURS} hours, not {value!r}")
 
 
 def stem_of(path: str) -> str:

@@ -5,6 +5,7 @@ import io
 import itertools
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +43,8 @@ class _Table:
             names = [name.strip().strip('"') for name in line.split(delimiter)]
             alone = len(names) == 1 and delimiter != ","
             if key in map(str.lower, names) and not alone:
-                self.header = [name.strip() for name in next(self._reader([line]))]
+                with self._naming_line(reader := self._reader([line]), self._skip - 1):
+                    self.header = [name.strip() for name in next(reader)]
                 return
 
     def _reader(self, lines: Iterable[str]) -> Any:
@@ -61,20 +63,21 @@ class _Table:
             return
         with open_text(self.path) as file:
             reader = self._reader(itertools.islice(file, self._skip, None))
-            try:
+            with self._naming_line(reader, self._skip):
                 for cells in reader:
                     if any(map(str.strip, cells[len(self.header) :])):
                         raise csv.Error(f"{len(cells)} cells, but {len(self.header)} columns")
                     if any(map(str.strip, cells)):
                         cells += [""] * (len(self.header) - len(cells))
-                        yield (
-                            self._skip + reader.line_num,
-                            dict(zip(self.header, cells, strict=False)),
-                        )
-            except csv.Error as error:
-                raise CorpusError(
-                    f"{self.path}, line {self._skip + reader.line_num}: {error}"
-                ) from None
+                        row = dict(zip(self.header, cells, strict=False))
+                        yield self._skip + reader.line_num, row
+
+    @contextmanager
+    def _naming_line(self, reader: Any, skipped: int) -> Iterator[None]:
+        try:
+            yield
+        except csv.Error as error:
+            raise CorpusError(f"{self.path}, line {skipped + reader.line_num}: {error}") from None
 
     def lines(self, rows: Iterable[Row], *, tabs: bool) -> Iterator[bytes]:
         """Rows as the format's own tools write them, whatever this file's separator was."""

@@ -46,7 +46,9 @@ def each_row(
     """Transform (samples,), or each channel of (channels, samples) on its own."""
     if samples.ndim == 1:
         return channel(samples, rate, key=key, **seeds)
-    keys = [key] if len(samples) == 1 else [key and f"{key}#{n}" for n in range(len(samples))]
+    if len(samples) == 1:
+        return channel(samples[0], rate, key=key, **seeds)[None]
+    keys = [key and f"{key}#{n}" for n in range(len(samples))]
     return np.stack(
         [channel(row, rate, key=k, **seeds) for row, k in zip(samples, keys, strict=True)]
     )

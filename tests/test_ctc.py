@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.helpers import cli, speech_at, write_rows
+from tests.helpers import cli, spawn, speech_at, write_rows
 from tetrasim import score, write_audio
 from tetrasim.asr.language_model import read_arpa
 
@@ -33,3 +33,14 @@ def test_a_real_model_with_and_without_our_language_model(clip, tmp_path):
     ours, words = read_arpa(tmp_path / "lm.arpa"), ("<s>", "and", "mister")
     theirs = kenlm.Model(str(tmp_path / "lm.arpa")).score("and mister", eos=False)
     assert theirs == pytest.approx(ours[words[:2]][0] + ours[words][0], abs=1e-4)
+
+
+def test_a_loose_unigram_file_works_and_kenlm_says_nothing(clip, tmp_path):
+    lines = [f"-1.5 {word}" for word in sorted(set(TEXT.split()))]
+    arpa = ["\ufeffMade by hand", "\\data\\", "\\1-grams:", *lines, "\\end\\"]
+    (tmp_path / "lm.arpa").write_bytes("\r\n".join(arpa).encode())
+    finished = spawn(
+        "asr", "decode", MODEL, clip, "-o", "-", "--lm", tmp_path / "lm.arpa", text=True
+    )
+    assert score({"a": TEXT}, {"a": finished.stdout.partition(" ")[2]}).wer < 12
+    assert "Loading the LM" not in finished.stderr

@@ -368,3 +368,19 @@ def test_any_json_is_a_listing_or_refused(tmp_path, row, key, value):
     with contextlib.suppress(TetrasimError):
         found = open_listing(write_rows(tmp_path / "cuts.jsonl", [row])).utterances()
         assert all(isinstance(u.text, str) for u in found)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.tsv", '"client_id"\t"path"\t"sentence"\n"s"\t"a.wav"\t"Say ""b"""\n'),
+        ("a.csv", 'Client ID,File Name,Text\ns,a.wav,"Say ""b"" "\n'),
+        ("a.json", '[{"audio_filepath": "a.wav",\n"text": "Say \\"b\\"", "speaker": "s"}]'),
+    ],
+)
+def test_listings_as_other_programs_export_them(tmp_path, name, content):
+    write_audio(tmp_path / "a.wav", tone(300), 8000)
+    (tmp_path / name).write_text(content)
+    cli("corpus", tmp_path / name, tmp_path / "out", "-c", "narrowband")
+    (row,) = rows(tmp_path / "out" / "manifest.jsonl")
+    assert (row["id"], row["text"], row["speaker"]) == ("a.wav", 'Say "b"', "s")

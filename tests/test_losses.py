@@ -152,6 +152,7 @@ def test_a_trace_is_replayed_in_every_format(tmp_path, speech, suffix):
         *(b"0\r\n1\r\n\r\n1\r\n0", b"\xef\xbb\xbfLost\n0\n1\n1\n0\n", b"0,1,1,0", b"0110"),
         *(b"# call 7\n0.000000e+00\n1.0\n1;\n0 # ok", b'Trace 7\n"FALSE"\nTRUE\ntrue\nfalse'),
         b"\x6b\x21\x6b\x20\x6b\x20\x6b\x21",
+        *(b"0E+00\n1E+00\n1E+00\n0E+00", b"Seq no;Lost;late\n0;0;1\n1;1;0\n2;1;0\n3;0;0"),
     ],
 )
 def test_traces_as_people_save_them(content):
@@ -161,6 +162,9 @@ def test_traces_as_people_save_them(content):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
+        (b"lost\nNaN\n1\n", "line 2"),
+        (b"0\n#N/A\n1\n", "line 2"),
+        (b"time,lost,late\n1,,0\n", "line 2: expected the columns"),
         (b"0\n1\n2\n", "line 3"),
         (b"packet,lost\n0,0\n1,1\n2,0", "line 4"),
         (b"received\n1\n0", "1 must mean lost"),

@@ -225,6 +225,7 @@ def test_any_lexicon_or_transcript_is_read_or_refused(tmp_path, text):
     ("reference", "hypotheses"),
     [
         ("u1 a b\nu2\n", "u2 x\nu1 a b\n"),
+        ("u1 a b\nu2\n", '[\n {\n "id": "u1", "text": "a b"},\n{"id": "u2", "text": "x"}]'),
         ("<s> a b </s> (u1)\n(u2)\n", "\ufeffu1\tA B.\r\n\r\nu2 x\r\n"),
         ('{"id": "u1", "text": "a b"}\n{"id": "u2", "text": ""}', "a b (u1 -512)\nx (u2 -3)"),
         (

@@ -1,12 +1,16 @@
 """A pretrained CTC model from Hugging Face, as a large-vocabulary judge."""
 
 import importlib
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tetrasim.asr.language_model import END, START, UNKNOWN, read_arpa
+from tetrasim.asr.language_model import END, NEVER, START, read_arpa, to_arpa, words_in
 from tetrasim.audio.resampling import resample
 from tetrasim.core.errors import CodecError, FormatError, describe
 from tetrasim.corpus.listing import Utterance
@@ -24,6 +28,42 @@ def _import(*alternatives: str) -> Any:
         except ImportError:
             continue
     raise CodecError(f"{alternatives[0]} is not installed; {INSTALL}")
+
+
+@contextmanager
+def _for_kenlm(lm: Path) -> Iterator[tuple[Path, list[str] | None]]:
+    """A file that KenLM takes, which of ARPA files is only the strictest form, and its words."""
+    with lm.open("rb") as file:
+        is_binary = file.read(7) == b"mmap lm"
+    if is_binary:
+        yield lm, None
+        return
+    model = {(START,): (NEVER, 0.0), (END,): (0.0, 0.0)} | read_arpa(lm)
+    if max(map(len, model)) == 1:  # it needs a bigram; this one changes no probability
+        model[START, END] = model[(START,)][1] + model[(END,)][0], 0.0
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "plain.arpa")).write_text(to_arpa(model), "utf-8", newline="\n")
+        yield path, words_in(model)
+
+
+@contextmanager
+def _without_stderr() -> Iterator[None]:
+    kept = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(kept, 2)
+        os.close(kept)
+
+
+def _in_case_of(words: list[str], labels: list[str]) -> list[str]:
+    """A model's letters must be in the same case as the words, or none would be known."""
+    case = str.upper if sum(map(str.isupper, words)) > len(words) / 2 else str.lower
+    if not words or len(set(map(case, labels))) < len(labels):
+        return labels
+    return [label if label.startswith(("<", "[")) else case(label) for label in labels]
 
 
 class CtcRecogniser:
@@ -55,23 +95,12 @@ class CtcRecogniser:
     def _with_lm(self, lm: Path, weight: float) -> Any:
         build = _import("pyctcdecode", "ctc_beam_decoder").build_ctcdecoder
         labels = self._tokenizer.convert_ids_to_tokens(range(self._model.config.vocab_size))
-        words = None
-        with lm.open("rb") as file:
-            is_binary = file.read(7) == b"mmap lm"
-        if not is_binary:
-            words = [
-                g[0] for g in read_arpa(lm) if len(g) == 1 and g[0] not in (START, END, UNKNOWN)
-            ]
-            # The model's letters must be in the same case as the words, or none would be known.
-            case = str.upper if sum(map(str.isupper, words)) > len(words) / 2 else str.lower
-            if len({case(label) for label in labels}) == len(labels):
-                labels = [
-                    label if label.startswith(("<", "[")) else case(label) for label in labels
-                ]
-        try:
-            return build(labels, str(lm), words, alpha=weight)
-        except OSError as error:
-            raise FormatError(f"{lm}: KenLM cannot read it: {describe(error)}") from None
+        with _for_kenlm(lm) as (path, words):
+            try:
+                with _without_stderr():  # KenLM draws a progress bar, and advertises binary files
+                    return build(_in_case_of(words or [], labels), str(path), words, alpha=weight)
+            except OSError as error:
+                raise FormatError(f"{lm}: KenLM cannot read it: {describe(error)}") from None
 
     def _logits(self, x: np.ndarray) -> np.ndarray:
         piece = _PIECE_SECONDS * self.rate

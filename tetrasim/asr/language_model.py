@@ -7,13 +7,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from tetrasim.core.errors import FormatError, naming
-from tetrasim.core.text import read_lines
+from tetrasim.core.text import open_text
 
 Ngram = tuple[str, ...]
 NgramModel = dict[Ngram, tuple[float, float]]  # log10 of the probability and of the back-off weight
 START, END, UNKNOWN = "<s>", "</s>", "<unk>"
 MAX_NGRAMS = 20_000_000
-_NEVER = -99.0
+NEVER = -99.0
 _USUAL_DISCOUNTS = (0.5, 1.0, 1.5)
 
 
@@ -52,8 +52,13 @@ def train_ngrams(sentences: Iterable[Sequence[str]], order: int = 3) -> NgramMod
         for ngram, count in level.items():
             own = (count - discounts[min(count, 3)]) / totals[ngram[:-1]]
             probability[ngram] = own + left_over[ngram[:-1]] * probability[ngram[1:]]
-    logs = {ngram: math.log10(p) for ngram, p in probability.items() if ngram} | {(START,): _NEVER}
+    logs = {ngram: math.log10(p) for ngram, p in probability.items() if ngram} | {(START,): NEVER}
     return {ngram: (log, math.log10(left_over.get(ngram, 1))) for ngram, log in logs.items()}
+
+
+def words_in(model: NgramModel) -> list[str]:
+    """Its vocabulary, without the marks."""
+    return [g[0] for g in model if len(g) == 1 and g[0] not in (START, END, UNKNOWN)]
 
 
 def to_arpa(model: NgramModel) -> str:
@@ -89,7 +94,7 @@ def parse_arpa(lines: Iterable[tuple[int, str]]) -> NgramModel:
         elif order > 0 and line:
             log, *rest = line.split()
             try:
-                values = max(float(log), _NEVER), max(float(" ".join(rest[order:]) or 0), _NEVER)
+                values = max(float(log), NEVER), max(float(" ".join(rest[order:]) or 0), NEVER)
             except ValueError:
                 values = math.nan, math.nan
             if len(rest) < order or not all(value < 100 for value in values):
@@ -101,6 +106,5 @@ def parse_arpa(lines: Iterable[tuple[int, str]]) -> NgramModel:
 
 def read_arpa(path: Path) -> NgramModel:
     """Read an ARPA file, which may be gzipped."""
-    lines = read_lines(path)
-    with naming(path):
-        return parse_arpa(lines)
+    with open_text(path) as file, naming(path):
+        return parse_arpa(enumerate(map(str.strip, file), 1))

@@ -7,7 +7,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tetrasim.asr.acoustic import Mixtures
-from tetrasim.asr.language_model import END, START, UNKNOWN, NgramModel, parse_arpa, to_arpa
+from tetrasim.asr.language_model import (
+    NgramModel,
+    parse_arpa,
+    to_arpa,
+    words_in,
+)
 from tetrasim.asr.lexicon import Lexicon, spelled
 from tetrasim.asr.search import Grammar, Network, best_words, network, ngram_grammar
 from tetrasim.core.archives import open_archive, save_archive
@@ -75,8 +80,7 @@ class Recogniser:
 
     @functools.cached_property
     def _search(self) -> tuple[list[str], Network, Grammar]:
-        listed = (ngram[0] for ngram in self.language_model if len(ngram) == 1)
-        words = [w for w in listed if w not in (START, END, UNKNOWN) and self.topology.chains(w)]
+        words = list(filter(self.topology.chains, words_in(self.language_model)))
         if not words:
             raise FormatError("the language model has no word that the recogniser can say")
         grammar = ngram_grammar(self.language_model, words, self.lm_weight, self.word_penalty)

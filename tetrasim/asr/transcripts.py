@@ -7,7 +7,7 @@ from typing import Any
 
 from tetrasim.core.errors import CorpusError
 from tetrasim.core.files import AnyPath, write_bytes
-from tetrasim.core.text import read_json_lines, read_lines
+from tetrasim.core.text import read_json_rows, read_lines
 from tetrasim.corpus.kaldi import read_table
 from tetrasim.corpus.listing import one_word
 from tetrasim.corpus.loading import listed_utterances
@@ -19,26 +19,29 @@ _PREDICTIONS = ("pred_text", "hyp", "hypothesis", "prediction")
 
 
 def _json_rows(path: Path, hypotheses: bool) -> Iterator[tuple[str, str, Any]]:
-    for number, row in read_json_lines(path):
+    for place, row in read_json_rows(path):
         row = {key.lower(): value for key, value in row.items()}
         key = next((k for k in (*_PREDICTIONS * hypotheses, "text") if k in row), None)
         if key is None or (name := row_id(row)) is None:
-            raise CorpusError(f"{path}, line {number}: needs id or audio_filepath, and text")
+            raise CorpusError(f"{path}, {place}: needs id or audio_filepath, and text")
         yield name, str(row[key] or ""), row.get("speaker")
+
+
+def _corpus_rows(path: Path) -> Iterator[tuple[str, str, Any]]:
+    return ((u.id, u.text, u.speaker) for u in listed_utterances(path))
 
 
 def _rows(path: Path, hypotheses: bool) -> Iterator[tuple[str, str, Any]]:
     if path.is_dir() or (path.suffix.lower() in (".tsv", ".csv") and not hypotheses):
-        yield from ((u.id, u.text, u.speaker) for u in listed_utterances(path))
+        yield from _corpus_rows(path)
         return
     lines = [line for _, line in read_lines(path)]
-    if lines and lines[0].startswith("{") and lines[0].endswith("}"):
-        is_cut = '"supervisions"' in lines[0]
-        yield from (
-            ((u.id, u.text, u.speaker) for u in listed_utterances(path))
-            if is_cut
-            else _json_rows(path, hypotheses)
-        )
+    start = "".join(lines[:200])
+    if re.match(r'\[?\s*\{\s*"', start) or path.suffix.lower() in (".json", ".jsonl"):
+        if '"supervisions"' in start:  # Lhotse's cuts
+            yield from _corpus_rows(path)
+        else:
+            yield from _json_rows(path, hypotheses)
         return
     trn = [found for line in lines if (found := _TRN.fullmatch(line))]
     if len(trn) == len(lines) and len({found[2] for found in trn}) > len(trn) / 2:

@@ -8,7 +8,7 @@ from tetrasim.audio.finding import Locator, is_audio_name, walk
 from tetrasim.audio.reading import open_audio, read_audio
 from tetrasim.core.errors import AudioError, FormatError
 from tetrasim.core.files import cached_until_changed
-from tetrasim.core.text import read_json_lines
+from tetrasim.core.text import read_json_rows
 
 _CHECKED_AT_ONCE = 100  # of a large collection; the rest are checked when they are drawn
 _SILENT = "holds only silence"
@@ -22,7 +22,7 @@ def collection(path: Path) -> list[Path]:
         files = [path / name for name in filter(is_audio_name, names)]
     elif path.suffix.lower() in (".jsonl", ".json", ".gz"):
         locate = Locator([path.parent, Path()])
-        listed = {str(row.get("audio_filepath", "")) for _, row in read_json_lines(path)}
+        listed = {str(row.get("audio_filepath", "")) for _, row in read_json_rows(path)}
         if "" in listed:
             raise FormatError(f"{path}: each line needs a path under audio_filepath")
         files = [Path(locate(name)) for name in sorted(listed)]

@@ -11,6 +11,8 @@ import msgspec
 
 from tetrasim.core.errors import FormatError
 
+_MAX_ARRAY_BYTES = 1 << 30
+
 
 @contextmanager
 def open_text(path: Path) -> Iterator[IO[str]]:
@@ -42,12 +44,19 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
                 yield number, text
 
 
-def read_json_lines(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
-    """The number and the object of each line of a JSONL file."""
-    decode = msgspec.json.Decoder(dict).decode
-    for number, line in read_lines(path):
-        try:
-            row = decode(line)
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise FormatError(f"{path}, line {number}: not one JSON object: {error}") from None
-        yield number, row
+def read_json_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each object of a JSONL file or of one JSON array, after its place, such as ``line 3``."""
+    with open_text(path) as file:
+        is_array = file.read(256).lstrip().startswith("[")
+    place, decode = "", msgspec.json.Decoder(dict).decode
+    try:
+        if is_array:
+            rows = msgspec.json.decode(read_text(path, _MAX_ARRAY_BYTES), type=list[dict])
+            yield from ((f"row {number}", row) for number, row in enumerate(rows, 1))
+        else:
+            for number, line in read_lines(path):
+                place = f"line {number}"
+                yield place, decode(line)
+    except (msgspec.DecodeError, RecursionError) as error:
+        problem = f", {place}: not one JSON object" if place else ": not a list of JSON objects"
+        raise FormatError(f"{path}{problem}: {error}") from None

@@ -10,25 +10,16 @@ import msgspec
 
 from tetrasim.audio.finding import Locator
 from tetrasim.core.errors import CorpusError, TetrasimError, naming
-from tetrasim.core.text import open_text, read_json_lines, read_text
+from tetrasim.core.text import read_json_rows
 from tetrasim.corpus.listing import Destination, Listing, Output, Recording, Utterance, seconds
 
 Row = dict[str, Any]
 _KINDS = ("recordings", "supervisions", "cuts")
-_MAX_ARRAY_BYTES = 1 << 30
 _SAVE_FIRST = "write its audio to files first, as with CutSet.save_audios"
 
 
 def _rows(path: Path) -> Iterator[Row]:
-    """The objects of a JSONL file, or of one JSON array."""
-    with open_text(path) as file:
-        is_array = file.read(256).lstrip().startswith("[")
-    if not is_array:
-        return (row for _, row in read_json_lines(path))
-    try:
-        return iter(msgspec.json.decode(read_text(path, _MAX_ARRAY_BYTES), type=list[Row]))
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise CorpusError(f"{path}: not a list of JSON objects: {error}") from None
+    return (row for _, row in read_json_rows(path))
 
 
 def _kind(path: Path) -> str | None:

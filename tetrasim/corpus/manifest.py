@@ -9,7 +9,7 @@ import msgspec
 
 from tetrasim.audio.finding import STATE_FOLDER, Locator, is_audio_name, walk
 from tetrasim.core.errors import CorpusError
-from tetrasim.core.text import read_json_lines
+from tetrasim.core.text import read_json_rows
 from tetrasim.corpus.listing import (
     Destination,
     Entry,
@@ -49,11 +49,11 @@ class Manifest(Listing):
     def utterances(self) -> Iterator[Utterance]:
         locate = Locator([self.path.parent, Path()])
         inside = os.path.join(os.path.abspath(self.path.parent), "")
-        for number, row in read_json_lines(self.path):
+        for place, row in read_json_rows(self.path):
             try:
                 yield _utterance(row, locate, inside)
             except CorpusError as error:
-                raise CorpusError(f"{self.path}, line {number}: {error}") from None
+                raise CorpusError(f"{self.path}, {place}: {error}") from None
 
     def write(self, destination: Destination) -> None:
         if (name := self.path.name).lower() not in (MANIFEST, "failures.jsonl"):

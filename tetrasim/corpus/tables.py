@@ -13,7 +13,7 @@ import msgspec
 
 from tetrasim.audio.finding import STATE_FOLDER, Locator
 from tetrasim.core.errors import CorpusError
-from tetrasim.core.text import open_text, read_json_lines
+from tetrasim.core.text import open_text, read_json_rows
 from tetrasim.corpus.listing import Destination, Entry, Listing, Recording, Utterance, stem_of
 from tetrasim.corpus.manifest import updated_keys
 
@@ -32,19 +32,19 @@ class _Table:
         self.is_json = path.suffix.lower() == ".jsonl"
         if self.is_json:
             self.header = [
-                name for name in next(read_json_lines(path), (0, {}))[1] if name.lower() == key
+                name for name in next(read_json_rows(path), ("", {}))[1] if name.lower() == key
             ]
             return
         with open_text(path) as file:
             lines = [file.readline(1 << 16) for _ in range(_TITLE_LINES)]
         for (self._skip, line), delimiter in itertools.product(enumerate(lines, 1), "\t,;|"):
-            self._quoted = quoted_tabs or delimiter != "\t"
+            self._quoted = quoted_tabs or delimiter != "\t" or line.startswith('"')
             self._delimiter = delimiter
             names = [name.strip().strip('"') for name in line.split(delimiter)]
             alone = len(names) == 1 and delimiter != ","
-            if key in map(str.lower, names) and not alone:
+            if key in map(_usual_name, names) and not alone:
                 with self._naming_line(reader := self._reader([line]), self._skip - 1):
-                    self.header = [name.strip() for name in next(reader)]
+                    self.header = [_usual_name(name.strip()) for name in next(reader)]
                 return
 
     def _reader(self, lines: Iterable[str]) -> Any:
@@ -57,9 +57,9 @@ class _Table:
             skipinitialspace=self._quoted,
         )
 
-    def rows(self) -> Iterator[tuple[int, Row]]:
+    def rows(self) -> Iterator[tuple[str, Row]]:
         if self.is_json:
-            yield from read_json_lines(self.path)
+            yield from read_json_rows(self.path)
             return
         with open_text(self.path) as file:
             reader = self._reader(itertools.islice(file, self._skip, None))
@@ -70,7 +70,7 @@ class _Table:
                     if any(map(str.strip, cells)):
                         cells += [""] * (len(self.header) - len(cells))
                         row = dict(zip(self.header, cells, strict=False))
-                        yield self._skip + reader.line_num, row
+                        yield f"line {self._skip + reader.line_num}", row
 
     @contextmanager
     def _naming_line(self, reader: Any, skipped: int) -> Iterator[None]:
@@ -85,13 +85,10 @@ class _Table:
             yield from map(msgspec.json.encode, rows)
             return
         names = [name for name in self.header if name]
-        for cells in itertools.chain(
-            [map(_usual_name, names)], ([row.get(n, "") for n in names] for row in rows)
-        ):
+        for cells in itertools.chain([names], ([row.get(n, "") for n in names] for row in rows)):
             if tabs:
-                yield "\t".join(
-                    " ".join(str(cell).replace("\t", " ").splitlines()) for cell in cells
-                ).encode()
+                flat = (" ".join(str(cell).replace("\t", " ").splitlines()) for cell in cells)
+                yield "\t".join(flat).encode()
             else:
                 csv.writer(text := io.StringIO()).writerow(cells)
                 yield text.getvalue().removesuffix("\r\n").encode()
@@ -99,7 +96,8 @@ class _Table:
 
 def _usual_name(name: str) -> str:
     known = ("path", "file_name", *_TEXT_COLUMNS, *_SPEAKER_COLUMNS)
-    return name.lower() if name.lower() in known else name
+    usual = name.lower().replace(" ", "_")
+    return usual if usual in known else name
 
 
 def _cell(row: Row, *names: str) -> Any:
@@ -109,10 +107,10 @@ def _cell(row: Row, *names: str) -> Any:
 def _utterances(
     table: _Table, column: str, prefix: str, stem_prefix: str, locate: Locator
 ) -> Iterator[Utterance]:
-    for number, row in table.rows():
+    for place, row in table.rows():
         path, own_id = _cell(row, column), _cell(row, "id")
         if not isinstance(path, str) or not (path := path.strip()) or "\0" in path:
-            raise CorpusError(f"{table.path}, line {number}: needs a path under {column}")
+            raise CorpusError(f"{table.path}, {place}: needs a path under {column}")
         name = prefix + path if own_id in (None, "") else str(own_id)
         recording = Recording(name, stem_prefix + stem_of(path), locate(path))
         text = _cell(row, *_TEXT_COLUMNS)
@@ -121,7 +119,12 @@ def _utterances(
             _usual_name(key): value for key, value in row.items() if key and key.lower() != column
         }
         yield Utterance(
-            name, recording, "" if text is None else str(text), speaker, extra=extra, place=row
+            name,
+            recording,
+            "" if text is None else str(text).strip(),
+            speaker,
+            extra=extra,
+            place=row,
         )
 
 

@@ -13,9 +13,12 @@ MAX_UNITS = 100_000_000
 FORMATS = {"text": ".txt", "g192": ".g192", "byte": ".byte", "bit": ".bit"}
 # The (good, bad) codes for frames and for bits. The byte form has their low bytes.
 _FRAME_CODES, _BIT_CODES = (0x6B21, 0x6B20), (0x007F, 0x0081)
-_SEPARATORS = re.compile(r'[\s,;"]+')
+_CELL, _CELL_SEPARATOR = re.compile(r'[^\s,;"]+'), re.compile(r"[\t,;]")
 _WORDS = {"true": "1", "false": "0"}
-_FLOAT = re.compile(r"([01])\.0*(?:e[-+]?0+)?")
+_FLOAT = re.compile(r"([01])(?:\.0*(?:e[-+]?0+)?|e[-+]?0+)")
+_LOST = re.compile(r'^[\s"]*(is.|packet.|frame.)?(lost|loss|dropped|erased|error)[\s"]*$')
+# What programs write for a missing number. It is neither a title nor a comment.
+_NO_VALUE = re.compile(r'[\s"]*(nan|inf(inity)?|n/?a|null|none|#[a-z/0]+[!?]|#n/a)[\s",;]*$')
 
 
 def _coded(data: bytes, dtypes: tuple[str, ...]) -> np.ndarray | None:
@@ -28,20 +31,39 @@ def _coded(data: bytes, dtypes: tuple[str, ...]) -> np.ndarray | None:
     return None
 
 
+def _digits(cell: str) -> str:
+    """A cell with ``true``, ``1.0`` and the like made plain."""
+    return _WORDS.get(cell) or (number[1] if (number := _FLOAT.fullmatch(cell)) else cell)
+
+
+def _table(text: str) -> str:
+    """The digits under any titles. A header may name their column; otherwise every cell counts."""
+    found: list[str] = []
+    column, header = slice(None), list[str]()
+    for number, line in enumerate(text.lower().splitlines(), 1):
+        cells = _CELL.findall(line if _NO_VALUE.match(line) else line.partition("#")[0])
+        if not cells:
+            continue
+        digits = "".join(map(_digits, cells[column]))
+        if digits and not digits.strip("01"):
+            if len(cells) != len(header) and column.stop:
+                raise FormatError(f"line {number}: expected the columns {', '.join(header)}")
+            found.append(digits)
+        elif found or not cells[0][0].isalpha() or _NO_VALUE.match(line):
+            raise FormatError(f"line {number}: expected only 0 (received) or 1 (lost)")
+        elif len(cells) == 1 and re.search("receiv|arriv", line):
+            raise FormatError(f"line {number}: 1 must mean lost, not received")
+        else:
+            header = [name for name in _CELL_SEPARATOR.split(line.strip()) if name]
+            named = [i for i, name in enumerate(header) if _LOST.search(name)]
+            column = slice(named[0], named[0] + 1) if named and header[1:] else slice(None)
+    return "".join(found)
+
+
 def _text(data: bytes) -> np.ndarray:
     digits = data.translate(None, b" \t\r\n")
     if digits.translate(None, b"01"):  # more than bare digits
-        found: list[str] = []
-        for number, line in enumerate(data.decode("utf-8-sig").lower().splitlines(), 1):
-            words = filter(None, _SEPARATORS.split(line.partition("#")[0]))
-            cells = [_WORDS.get(w) or (m[1] if (m := _FLOAT.fullmatch(w)) else w) for w in words]
-            if not "".join(cells).strip("01"):
-                found += cells
-            elif found or not cells[0][0].isalpha():
-                raise FormatError(f"line {number}: expected only 0 (received) or 1 (lost)")
-            elif len(cells) == 1 and re.search("receiv|arriv", line):
-                raise FormatError(f"line {number}: 1 must mean lost, not received")
-        digits = "".join(found).encode()
+        digits = _table(data.decode("utf-8-sig")).encode()
     return np.frombuffer(digits, np.uint8) == ord("1")
 
 

@@ -111,6 +111,7 @@ def test_a_printed_preset_is_a_channel_file(tmp_path, speech):
     printed = load(tmp_path, cli("channels", "tetra").out)
     assert np.array_equal(printed(speech, 8000), load_channel("tetra")(speech, 8000))
     assert "the presets are" in refused("channels", "tetraa")
+    assert cli("channels", "Tetra_Field").out == cli("channels", "tetra-field").out
 
 
 FIELDS = sorted({f for target in STAGES.values() for f in load_object(target).__struct_fields__})

@@ -166,7 +166,7 @@ def test_traces_as_people_save_them(content):
         (b"0\n#N/A\n1\n", "line 2"),
         (b"time,lost,late\n1,,0\n", "line 2: expected the columns"),
         (b"0\n1\n2\n", "line 3"),
-        (b"packet,lost\n0,0\n1,1\n2,0", "line 4"),
+        (b"packet,state\n0,0\n1,1\n2,0", "line 4"),
         (b"received\n1\n0", "1 must mean lost"),
         (b"\x80\xff\x03", r"\*\.bit"),
         (b"\n", "0 entries"),

@@ -14,6 +14,7 @@ from tetrasim.audio.samples import ArrayBlocks, MonoBlocks, check_rate, limit
 from tetrasim.core.arrays import fit_length
 from tetrasim.core.errors import ChannelError, naming
 from tetrasim.core.files import AnyPath
+from tetrasim.core.names import plain
 from tetrasim.core.seeds import Seeds, hash_samples
 from tetrasim.core.settings import check_version, given, read_toml
 from tetrasim.stages.base import Context
@@ -153,10 +154,15 @@ class Channel:
         return hashlib.sha256(json.dumps(identities, sort_keys=True).encode()).hexdigest()
 
 
+def preset_name(source: AnyPath) -> str | None:
+    """The preset that a text names, if any. A `Path` is always a file."""
+    return name if isinstance(source, str) and (name := plain(source)) in PRESETS else None
+
+
 def channel_file(source: AnyPath) -> Path:
     """The file of a preset's name or of a path."""
-    if isinstance(source, str) and source.lower() in PRESETS:
-        return PRESETS[source.lower()]
+    if name := preset_name(source):
+        return PRESETS[name]
     if not Path(source).exists():
         raise ChannelError(
             f"{source}: no such file or preset; the presets are {', '.join(PRESETS)}"

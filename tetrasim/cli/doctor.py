@@ -53,7 +53,7 @@ def _trials() -> Iterator[tuple[str, Callable[[], None]]]:
 
 @click.command()
 def doctor() -> None:
-    """Try each codec and extra, and say how to install what is missing."""
+    """Try each codec and extra. Say how to install what is missing."""
     click.echo(f"{'part':<18}{'works':<7}what to do")
     for name, trial in _trials():
         try:

@@ -92,7 +92,10 @@ def inspect(
     seed: int,
     output: Path,
 ) -> None:
-    """Write a page that shows and plays a file after each stage, beside a real RECEIVED one."""
+    """Show and play a file after each stage, on a page.
+
+    RECEIVED is what a real radio made of it, to compare with.
+    """
     from tetrasim.channel import channel_file, load_channel
     from tetrasim.core.seeds import Seeds
     from tetrasim.reports.inspection import inspection

@@ -203,6 +203,8 @@ def decode(
     from tetrasim.asr.recogniser import load_recogniser
     from tetrasim.asr.transcripts import write_transcripts
 
+    if Path(model).is_dir() and not Path(model, "config.json").exists():
+        raise click.UsageError(f"{model}: not a CTC model's folder; MODEL comes before SOURCE")
     if model.startswith(ctc.PREFIX) or Path(model).is_dir():
         if compensation not in (None, "none") or dsr["dsr"] or dsr["loss"]:
             raise click.UsageError(

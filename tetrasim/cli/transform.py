@@ -144,7 +144,7 @@ def corpus(
 @click.command()
 @click.argument("name", required=False)
 def channels(name: str | None) -> None:
-    """List the presets, or print one as a channel file to start from."""
+    """List the presets, or print one to start from."""
     from tetrasim.channel import PRESETS, channel_file
     from tetrasim.core.settings import read_toml
 

@@ -1,17 +1,24 @@
 """Looking things up by the names that users type."""
 
 import importlib
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any
 
 from tetrasim.core.errors import ChannelError
 
 
-def choose(name: object, known: Iterable[str], what: str) -> str:
-    """The known name that `name` means, whatever its letter case, and with ``_`` for ``-``."""
-    by_spelling = {option.lower().replace("_", "-"): option for option in known}
+def plain(name: object) -> str:
+    """A name without the differences that do not matter: letter case, and ``_`` for ``-``."""
+    return str(name).strip().lower().replace("_", "-")
+
+
+def choose(name: object, known: Collection[str], what: str) -> str:
+    """The known name that `name` means."""
+    if isinstance(name, str) and name in known:
+        return name
+    by_spelling = {plain(option): option for option in known}
     try:
-        return by_spelling[str(name).strip().lower().replace("_", "-")]
+        return by_spelling[plain(name)]
     except KeyError:
         options = ", ".join(by_spelling.values())
         raise ChannelError(f"unknown {what} {name!r}; choose from {options}") from None

@@ -14,7 +14,7 @@ from tetrasim.asr.pipeline import by_speaker
 from tetrasim.audio.levels import amplitude
 from tetrasim.audio.resampling import resample
 from tetrasim.audio.spectra import RATE
-from tetrasim.channel import PRESETS, Channel, load_channel
+from tetrasim.channel import PRESETS, Channel, load_channel, preset_name
 from tetrasim.core.errors import ChannelError
 from tetrasim.core.files import digest_files, stamp
 from tetrasim.core.seeds import Seeds
@@ -117,7 +117,7 @@ class Material:
     def _radio(self, name: str) -> Radio:
         if (
             name not in self.recipe.channels
-            and name.lower() not in PRESETS
+            and not preset_name(name)
             and not name.endswith(".toml")
         ):
             known = ", ".join([CLEAN, *self.recipe.channels, *PRESETS])
@@ -150,9 +150,7 @@ class Material:
             self._channels[name] = [load_channel(self.fitted_file(name))]
         elif name not in self._channels:
             radio = self._radio(name)
-            *earlier, last = (
-                c if c.lower() in PRESETS else self.folder / c for c in radio.channels
-            )
+            *earlier, last = (preset_name(c) or self.folder / c for c in radio.channels)
             self._channels[name] = [
                 *map(load_channel, earlier),
                 load_channel(last, overrides=radio.set),

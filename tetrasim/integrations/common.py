@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tetrasim.channel import PRESETS, Channel, channel_file, load_channel
+from tetrasim.channel import Channel, channel_file, load_channel, preset_name
 from tetrasim.core.files import AnyPath, stamp
 
 
@@ -21,11 +21,7 @@ def _load(source: str, overrides: str, rate: int | None, _: object) -> Channel:
 
 def channel_name(source: AnyPath, overrides: Mapping[str, Any] | None) -> str:
     """Check a channel and compile it before workers start. The name holds in any working folder."""
-    name = (
-        source
-        if isinstance(source, str) and source.lower() in PRESETS
-        else str(Path(source).absolute())
-    )
+    name = preset_name(source) or str(Path(source).absolute())
     named_channel(name, overrides, None).warm_up()
     return name
 

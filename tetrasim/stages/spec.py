@@ -6,7 +6,7 @@ from typing import Any
 
 from tetrasim.core.drawn import draw, extremes
 from tetrasim.core.errors import ChannelError, CodecError, TetrasimError, describe
-from tetrasim.core.names import choose, load_object
+from tetrasim.core.names import choose, load_object, plain
 from tetrasim.core.seeds import Seeds
 from tetrasim.core.settings import convert, whole_number_fields
 from tetrasim.stages import STAGES
@@ -66,7 +66,7 @@ def stage_names(tables: list[Any]) -> list[str]:
     for number, table in enumerate(tables, 1):
         if not isinstance(table, dict) or not isinstance(table.get("type"), str):
             raise ChannelError(f"stage {number}: needs a type, one of {', '.join(STAGES)}")
-        name = table.get("label", table["type"].strip().lower().replace("_", "-"))
+        name = table.get("label", plain(table["type"]))
         if "label" in table and not (isinstance(name, str) and re.fullmatch(r"[\w -]+", name)):
             raise ChannelError(f"stage {number}: label: use letters, digits and -, not {name!r}")
         earlier = sum(other.partition("#")[0] == name for other in names)

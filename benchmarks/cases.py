@@ -124,12 +124,13 @@ def codecs(_: Path) -> Iterator[Case]:
         "tetra-etsi": peers.etsi(),
         "amr475": peers.sox_codec("amr-nb", "-C 0"),
         "amr122": peers.sox_codec("amr-nb", "-C 7"),
-        "gsm": peers.sox_codec("gsm") | lhotse("Compress", codec="gsm"),
+        "gsm": peers.sox_codec("gsm") | lhotse("Compress", codec="gsm", compression_level=0),
         "g711-ulaw": peers.sox_codec("ul") | phonesim("CompandingStage"),
         "g711-alaw": peers.sox_codec("al") | phonesim("CompandingStage", law="alaw"),
         "g726": peers.ffmpeg_codec("g726") | phonesim("CodecStage", codec="g726"),
         "g722": peers.ffmpeg_codec("g722", "-ar 16000"),
-        "opus": peers.ffmpeg_codec("ogg", opus) | lhotse("Compress", codec="opus"),
+        "opus": peers.ffmpeg_codec("ogg", opus)
+        | lhotse("Compress", codec="opus", compression_level=0.976),
         "codec2": peers.ffmpeg_codec("codec2", "-mode 3200"),
     }
     for name, others in by_name.items():

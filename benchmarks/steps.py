@@ -1,6 +1,7 @@
 """Times each case on one core: through the Python API, `tetrasim run` and the adapters."""
 
 import functools
+import itertools
 import sys
 import types
 import warnings
@@ -25,6 +26,12 @@ def _channel_file(case: Case, folder: Path) -> str:
     path = folder / f"{case.name}.toml"
     path.write_text(f"version = 1\nstage = [{to_toml(case.ours)}]\n")
     return str(path)
+
+
+def _with_new_keys(channel: tetrasim.Channel, rate: int) -> Function:
+    """Each call draws anew, so that nothing is remembered that a corpus job would have to redo."""
+    keys = map(str, itertools.count())
+    return lambda x: channel(x, rate, key=next(keys))
 
 
 def _adapter(library: str, channel: str, rate: int) -> Function | None:
@@ -80,7 +87,7 @@ def compare(
                 except CodecError as error:
                     print(error, file=sys.stderr)
                     continue
-                ours = functools.partial(loaded, rate=rate, key="benchmark")
+                ours = _with_new_keys(loaded, rate)
 
             own = [speed(ours, pieces(seconds, rate), rate) for seconds in lengths]
             theirs = [{n: peer_speed(p, s, rate) for n, p in case.peers.items()} for s in lengths]

@@ -121,3 +121,19 @@ def test_a_long_file_is_never_held_at_its_own_rate(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 240 * 96000 * 4 * 0.75  # of one channel as float32
+
+
+@pytest.mark.parametrize(
+    ("kind", "place", "content", "cause"),
+    [
+        ("flac", 22, (25 * 3600 * 8000).to_bytes(4, "big"), "limit of 24 hours"),
+        ("wav", 22, (65).to_bytes(2, "little"), "65 channels"),
+        ("wav", 24, (384_001).to_bytes(4, "little"), "from 1000 to 384000 Hz"),
+        ("wav", 24, (999).to_bytes(4, "little"), "from 1000 to 384000 Hz"),
+    ],
+)
+def test_a_header_beyond_the_limits_is_refused(tmp_path, kind, place, content, cause):
+    soundfile.write(path := tmp_path / f"a.{kind}", tone(300), 8000)
+    data = path.read_bytes()
+    path.write_bytes(data[:place] + content + data[place + len(content) :])
+    assert cause in refused("run", path, tmp_path / "out.wav")

@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.helpers import cli, db, lag, pcm_of, refused, rows, spawn, speech_at, tone, tree
+from tests.test_damaged_files import good_files
 from tetrasim import Channel, TetrasimError, load_channel, write_audio
 from tetrasim.audio.samples import to_pcm
 from tetrasim.channel import PRESETS as ALL_PRESETS
@@ -192,3 +193,20 @@ def test_nothing_is_written_for_no_samples_in_flac(tmp_path):
     assert "use WAV" in refused("run", tmp_path / "empty.wav", tmp_path / "out.flac")
     cli("run", tmp_path / "empty.wav", tmp_path / "out.wav")
     assert soundfile.info(tmp_path / "out.wav").frames == 0
+
+
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [
+        ("kaldi/wav.scp", "kaldi/text"),
+        ("kaldi", "kaldi/spk2gender"),
+        ("lhotse", "lhotse/supervisions.jsonl"),
+        ("lhotse/recordings.jsonl", "lhotse/supervisions.jsonl"),
+        ("voice.tsv", "a.wav"),
+    ],
+)
+def test_4_no_file_of_a_corpus_is_taken_as_an_output(source, target):
+    with good_files():
+        for command in (["asr", "train"], ["codec", "train"], ["dsr", "train"]):
+            assert "also an input" in refused(*command, source, target)
+        assert "also an input" in refused("asr", "decode", "model.npz", source, "-o", target)

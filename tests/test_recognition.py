@@ -30,6 +30,7 @@ from tetrasim import (
 from tetrasim.asr.language_model import parse_arpa, to_arpa, train_ngrams
 from tetrasim.asr.lexicon import read_lexicon
 from tetrasim.asr.search import best_words, network, ngram_grammar
+from tetrasim.asr.training import train_recogniser
 from tetrasim.asr.transcripts import read_transcripts
 from tetrasim.experiments.recipe import read_recipe
 
@@ -398,3 +399,8 @@ def test_the_download_is_checked_and_laid_out(tmp_path, monkeypatch):
     (row,) = rows(tmp_path / "data" / "digits" / "an4-digits-train.jsonl")
     assert (row["text"], row["speaker"], row["duration"]) == ("ONE OH", "fash", 1)
     assert (tmp_path / "data" / "digits" / row["audio_filepath"]).is_file()
+
+
+def test_an_utterance_too_long_to_align_is_refused():
+    with pytest.raises(TetrasimError, match="limit of 10 minutes"):
+        train_recogniser([(np.zeros((60_001, 39), "f4"), "a b")], "htk", 8000)

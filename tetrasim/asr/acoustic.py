@@ -20,9 +20,8 @@ class Mixtures:
 
     @functools.cached_property
     def _tables(self) -> tuple[np.ndarray, np.ndarray]:
-        return coefficients(self.means, self.variances), np.log(self.weights).astype(np.float32)[
-            ..., None
-        ]
+        log_weights = np.log(self.weights).astype(np.float32)[..., None]
+        return coefficients(self.means, self.variances), log_weights
 
     def joint(
         self, x: np.ndarray, states: np.ndarray | slice, reliabilities: np.ndarray | None = None

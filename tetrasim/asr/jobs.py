@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import math
 import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -77,12 +78,11 @@ class CorpusRun:
 
         ordered = by_speaker(self.utterances) if together else self.utterances
         groups = (list(group) for _, group in itertools.groupby(ordered, key))
-        return [
-            g[i::parts]
-            for g in groups
-            for parts in [-(-len(g) // _MOST_TOGETHER)]
-            for i in range(parts)
-        ]
+        parts = []
+        for group in groups:
+            count = math.ceil(len(group) / _MOST_TOGETHER)
+            parts += [group[i::count] for i in range(count)]
+        return parts
 
     def __iter__(self) -> Iterator[Any]:
         # Compile before the workers start.

@@ -26,6 +26,7 @@ _PRIOR_FRAMES = 6  # what the earlier model weighs against a component's own fra
 _VARIANCE_FLOOR = 0.05  # of the overall variance
 _WHOLE_WORD_PENALTY = 10.0
 _STEPS = 3  # of expectation-maximisation in a pass
+_MOST_MINUTES = 10  # of one utterance: aligning it takes its frames times its words
 PASSES = sum(_PASSES_BY_SIZE.values()) + _CONTEXT_PASSES
 
 
@@ -161,6 +162,8 @@ def train_recogniser(
         for (x, _), words in zip(utterances, sentences, strict=True)
         if len(x) and words and not unknown.intersection(words)
     ]
+    if any(len(x) > _MOST_MINUTES * 6000 for x, _ in usable):
+        raise CorpusError(f"an utterance is over the limit of {_MOST_MINUTES} minutes; segment it")
     if not usable:
         raise CorpusError("no utterance has audio and a transcript whose words can be pronounced")
     units = sorted(

@@ -21,6 +21,7 @@ _FINE_REACH = 160  # samples
 _CHANCE_AGREEMENT = 3.5
 _CHANCE_LIKENESS = 0.16, 0.25
 _LEAST_SECONDS = 0.5
+MOST_SENT_SECONDS, MOST_RECEIVED_SECONDS = 180, 600  # the search for drift grows with their square
 
 
 class Alignment(NamedTuple):

@@ -9,9 +9,8 @@ def speech_spectrum(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean spectrum in dB of the loudest third of the frames, and of the quietest tenth."""
     power = power_spectra(x)
     ranked = power[np.argsort(power.sum(axis=1))]
-    return decibels(ranked[-len(ranked) // 3 :].mean(axis=0)), decibels(
-        ranked[: len(ranked) // 10 + 1].mean(axis=0)
-    )
+    loud, quiet = ranked[-len(ranked) // 3 :], ranked[: len(ranked) // 10 + 1]
+    return decibels(loud.mean(axis=0)), decibels(quiet.mean(axis=0))
 
 
 def speech_response(clean: np.ndarray, received: np.ndarray) -> np.ndarray:

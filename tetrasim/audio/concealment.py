@@ -32,7 +32,6 @@ def conceal(x: np.ndarray, gaps: np.ndarray, rate: int) -> None:
         heard = min(len(filling), len(fade))
         filling[:heard] = np.resize(cycle, heard) * fade[:heard]
         after = x[end : end + join]
-        filling[end - start :][: len(after)] += blend[: len(after)] * (
-            after - filling[end - start :][: len(after)]
-        )
+        overlap = filling[end - start :][: len(after)]
+        overlap += blend[: len(after)] * (after - overlap)
         x[start : end + join] = filling[: len(x) - start]

@@ -67,7 +67,7 @@ def _quantiles() -> np.ndarray:
     return np.array([normal.inv_cdf((i + 0.5) / _QUANTILES) for i in range(_QUANTILES)], np.float32)
 
 
-@functools.lru_cache(maxsize=32)
+@functools.lru_cache(maxsize=256)  # an engine's number of harmonics differs with each draw
 def _period(shape: Callable[[np.ndarray], np.ndarray], harmonics: int) -> np.ndarray:
     """One period of the wave whose harmonic k has the complex amplitude `shape(k)`."""
     spectrum = np.append(0, shape(np.arange(1.0, max(1, min(harmonics, _TABLE // 16)) + 1)))

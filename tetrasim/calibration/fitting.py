@@ -36,6 +36,10 @@ T = TypeVar("T")
 
 LINEAR = (OUTPUT, NOISE)
 RECEIVER = (*AFTER_CODEC, *LINEAR)
+_OPTIONAL = (  # in the order in which they are tried without
+    *("treble control", "receiver amplifier", "receiver control"),
+    *("room", "hiss", "amplifier", "level control"),
+)
 _LEAST_ERROR_DB = 0.5  # no model of a radio is trusted further
 _WORTHWHILE = 0.01  # share of the misfit
 _DRIVE_DB = 15
@@ -123,13 +127,11 @@ class Fitter:
         bounds = np.maximum((low - now) / step, -reach), np.minimum((high - now) / step, reach)
 
         def attempt(damping: float) -> tuple[float, np.ndarray]:
-            root = linalg.cholesky(
-                curvature + damping * np.median(curvature.diagonal()) * np.eye(len(now))
-            )
+            ridge = damping * np.median(curvature.diagonal()) * np.eye(len(now))
+            root = linalg.cholesky(curvature + ridge)
             wanted = linalg.solve_triangular(root, slope, trans="T")
-            flat = (now + step * optimize.lsq_linear(root, wanted, bounds, "bvls").x).clip(
-                low, high
-            )
+            move = optimize.lsq_linear(root, wanted, bounds, "bvls").x
+            flat = (now + step * move).clip(low, high)
             change = measure(stand_in.spectra(with_values(flat), parts[0])) - base
             return cost(flat, errors - change), flat
 
@@ -206,15 +208,7 @@ class Fitter:
 
     def prune(self, tolerance: float) -> None:
         """Leave out the parts without which the misfit is at most that share higher."""
-        for part in (
-            "treble control",
-            "receiver amplifier",
-            "receiver control",
-            "room",
-            "hiss",
-            "amplifier",
-            "level control",
-        ):
+        for part in _OPTIONAL:
             if part in self.values:
                 self._adopt_best([{k: v for k, v in self.values.items() if k != part}], tolerance)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tetrasim.audio.alignment import Alignment, align
+from tetrasim.audio.alignment import MOST_RECEIVED_SECONDS, MOST_SENT_SECONDS, Alignment, align
 from tetrasim.audio.levels import active_level_db
 from tetrasim.audio.reading import read_audio
 from tetrasim.audio.spectra import HOP, RATE, log_mel_distance
@@ -22,7 +22,6 @@ from tetrasim.calibration.result import Calibration, codec_table, fitted
 from tetrasim.core.errors import AudioError, naming
 from tetrasim.core.files import AnyPath
 
-_MOST_SENT_SECONDS, _MOST_RECEIVED_SECONDS = 180, 600  # of one pair
 _MOST_FITTED_SECONDS, _LEAST_SECONDS = 120, 3
 _GAP = 4000  # samples between pairs, for compressors to let go
 _HELD_OUT_SECONDS, _HELD_OUT_ONE_IN = 0.7, 6
@@ -53,8 +52,8 @@ def read_pair(sent_path: AnyPath, received_path: AnyPath) -> Pair:
 
 def aligned_pair(sent: np.ndarray, received: np.ndarray) -> Pair:
     """Find the one in the other."""
-    sent = sent[: _MOST_SENT_SECONDS * RATE]
-    received = received[: _MOST_RECEIVED_SECONDS * RATE]
+    sent = sent[: MOST_SENT_SECONDS * RATE]
+    received = received[: MOST_RECEIVED_SECONDS * RATE]
     alignment = align(sent, received)
     both = alignment.covered(len(received), len(sent))
     return Pair(sent[both], alignment.apply(received, len(sent))[both], alignment, both.start)
@@ -129,7 +128,7 @@ def fit_pairs(
     values = fitter.values
     description = f"Fitted to {share * total / RATE:.0f} s of sent and received audio"
     result = fitted(chain, values, level_range(x for x, _ in used), description)
-    simulated, again = (chain.exact(values, seed) for seed in (3, 4))
+    simulated, again = (chain.exact(values, seed) for seed in (4, 5))  # frames far from ours
     frames = np.flatnonzero((usable & held_out)[::HOP])
     distances = {
         "with the codec alone" if chain.codec else "unprocessed": (

@@ -15,6 +15,7 @@ def codec() -> None:
     """Work with TETRA bitstreams and codebooks."""
 
 
+_TRAINING_UTTERANCES = 10_000
 _RAW_SUFFIXES = (".raw", ".pcm")
 _codebooks = click.option(
     "--codebooks",
@@ -126,10 +127,10 @@ def train(sources: tuple[Path, ...], target: Path, seed: int) -> None:
     """Train codebooks on one or more corpora, and write them as JSON."""
     from tetrasim.codecs.tetra.constants import RATE
     from tetrasim.codecs.tetra.training import train_codebooks
-    from tetrasim.corpus.loading import load_utterances, sample_utterances
+    from tetrasim.corpus.loading import corpus_files, load_utterances, sample_utterances
 
-    utterances = sample_utterances(sources, 10_000)
-    protect_inputs(target, [*sources, *(utterance.recording.path for utterance in utterances)])
+    utterances = sample_utterances(sources, _TRAINING_UTTERANCES)
+    protect_inputs(target, corpus_files(*sources))
     speech = (x for _, x, _ in load_utterances(utterances, RATE))
     train_codebooks(speech, seed=seed).save(target)
     click.echo(f"Wrote {target}")

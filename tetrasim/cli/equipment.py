@@ -56,12 +56,13 @@ def calibrate(
         raise click.UsageError("give --pair SENT RECEIVED, or else both --received and --like")
     from tetrasim.calibration.job import calibrate_pairs, calibrate_unpaired
     from tetrasim.calibration.result import noise_file, response_file
+    from tetrasim.corpus.loading import corpus_files
     from tetrasim.reports.inspection import calibration_report
     from tetrasim.reports.page import write_page
 
     report = output.with_name(output.name.removesuffix(".toml") + ".html")
     for path in (output, report, noise_file(output), response_file(output)):
-        protect_inputs(path, filter(None, [*itertools.chain(*pairs), received, like]))
+        protect_inputs(path, *pairs, corpus_files(*filter(None, [received, like])))
     with progress("steps") as move:
         steps = itertools.count(1)
 
@@ -102,7 +103,7 @@ def inspect(
     from tetrasim.reports.page import write_page
 
     loaded = load_channel(channel, overrides=overrides)
-    protect_inputs(output, [clean, received or clean, channel_file(channel), *loaded.files])
+    protect_inputs(output, [clean, received, channel_file(channel)], loaded.files)
     sections = inspection(clean, received, loaded, Seeds(seed, clean.name))
     write_page(output, f"{clean.name} through {Path(channel).name}", sections)
     click.echo(f"Wrote {output}")

@@ -60,20 +60,6 @@ def _feature_source(
     return FeatureSource(frontend, rate, scheme, parse_pattern(loss or "none", Path()), seed)
 
 
-def _protect_corpus(
-    target: Path | str, source: Path, utterances: Any, *others: Path | None
-) -> None:
-    listing = source.iterdir() if source.is_dir() else [source]
-    named = [
-        p
-        for p in listing
-        if p.name in ("text", "wav.scp", "segments", "utt2spk", "manifest.jsonl") or p == source
-    ]
-    protect_inputs(
-        target, [*named, *filter(None, others), *(f for u in utterances for f in u.recording.files)]
-    )
-
-
 def _finish(message: str, failed: int) -> None:
     say(message)
     if failed:
@@ -161,10 +147,10 @@ def train(
     from tetrasim.asr.lexicon import read_lexicon
     from tetrasim.asr.pipeline import training_set
     from tetrasim.asr.training import PASSES, train_recogniser
-    from tetrasim.corpus.loading import distinct_utterances, load_utterances
+    from tetrasim.corpus.loading import corpus_files, distinct_utterances, load_utterances
 
     utterances, passes = distinct_utterances(source), itertools.count(1)
-    _protect_corpus(model, source, utterances, lexicon, lm)
+    protect_inputs(model, [lexicon, lm], corpus_files(source))
     pronunciations = read_lexicon(lexicon) if lexicon else None
     ngrams = read_arpa(lm) if lm else None
     with progress("passes") as move:
@@ -202,7 +188,9 @@ def decode(
     from tetrasim.asr.jobs import CorpusRun, CorpusWork, adjusted
     from tetrasim.asr.recogniser import load_recogniser
     from tetrasim.asr.transcripts import write_transcripts
+    from tetrasim.corpus.loading import corpus_files
 
+    protect_inputs(output, [model, lm, dsr["dsr_codebooks"], dsr["loss"]], corpus_files(source))
     if Path(model).is_dir() and not Path(model, "config.json").exists():
         raise click.UsageError(f"{model}: not a CTC model's folder; MODEL comes before SOURCE")
     if model.startswith(ctc.PREFIX) or Path(model).is_dir():
@@ -220,7 +208,6 @@ def decode(
         )
     with progress("utterances") as move:
         run = CorpusRun(work, source, jobs, move)
-        _protect_corpus(output, source, run.utterances, Path(model), lm)
         heard = dict(run)
     write_transcripts(output, {u.id: heard[u.id] for u in run.utterances if u.id in heard})
     _finish(f"Recognised {count(len(heard), 'utterance')}", run.failed)
@@ -234,8 +221,9 @@ def lm(source: Path, target: Path, order: int) -> None:
     """Train a modified Kneser-Ney n-gram model on a corpus's transcripts."""
     from tetrasim.asr.language_model import to_arpa, train_ngrams
     from tetrasim.asr.transcripts import read_transcripts
+    from tetrasim.corpus.loading import corpus_files
 
-    _protect_corpus(target, source, [])
+    protect_inputs(target, corpus_files(source) if source.is_dir() else [source])
     sentences = [text.split() for text in read_transcripts(source)[0].values() if text]
     if not sentences:
         raise CorpusError(f"{source}: holds no transcripts")
@@ -257,14 +245,11 @@ def dsr() -> None:
 def train_dsr(sources: tuple[Path, ...], target: Path, frontend: str, rate: int) -> None:
     """Train the quantisers and their statistics on one or more corpora."""
     from tetrasim.asr.pipeline import FeatureSource
-    from tetrasim.corpus.loading import load_utterances, sample_utterances
+    from tetrasim.corpus.loading import corpus_files, load_utterances, sample_utterances
     from tetrasim.dsr.quantisers import train_dsr_codebooks
 
-    utterances = sample_utterances(sources, _CODEBOOK_UTTERANCES)
+    protect_inputs(target, corpus_files(*sources))
+    speech = load_utterances(sample_utterances(sources, _CODEBOOK_UTTERANCES))
     extract = FeatureSource(frontend, rate)
-    for source in sources:
-        _protect_corpus(target, source, utterances)
-    train_dsr_codebooks([extract(*speech).values for speech in load_utterances(utterances)]).save(
-        target
-    )
+    train_dsr_codebooks([extract(*spoken).values for spoken in speech]).save(target)
     say(f"Wrote {target}")

@@ -57,7 +57,7 @@ def run(
 
     format_of(target)
     loaded = load_channel(channel, overrides=overrides, rate=rate)
-    protect_inputs(target, [source, *loaded.files])
+    protect_inputs(target, [source], loaded.files)
     with open_audio(source, audio_channel) as stream:
         # A pipe has no name, and utterances must not share their noise.
         key = (

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import itertools
 import os
 import sys
 import threading
@@ -45,10 +46,10 @@ def atomic_write(path: AnyPath, *, scratch: AnyPath | None = None) -> Iterator[B
         raise
 
 
-def protect_inputs(output: AnyPath, inputs: Iterable[AnyPath]) -> None:
+def protect_inputs(output: AnyPath, *inputs: Iterable[AnyPath | None]) -> None:
     """Refuse an output that is one of the inputs, by any name."""
     if os.path.isfile(output):
-        for source in inputs:
+        for source in filter(None, itertools.chain(*inputs)):
             if os.path.exists(source) and os.path.samefile(source, output):
                 raise TetrasimError(f"{output}: is also an input, which is never overwritten")
 

@@ -73,14 +73,11 @@ def convert(table: Any, kind: type[T], folder: Path) -> T:
     except (msgspec.ValidationError, RuntimeError) as error:  # the latter for ~nobody/file
         problem, _, place = str(error).partition(" - at `$.")
         if unknown := re.fullmatch("Object contains unknown field `(.*)`", problem, re.DOTALL):
-            fields = "" if place else "; the fields are " + ", ".join(_field_names(kind))
+            known = ", ".join(getattr(kind, "__struct_fields__", ()))
+            fields = "" if place else f"; the fields are {known}"
             problem = f"unknown field {unknown[1]!r}{fields}"
         problem = problem.replace("Object missing required", "missing").replace("`", "")
         raise ChannelError(f"{place[:-1]}: {problem}" if place else problem) from None
-
-
-def _field_names(kind: Any) -> tuple[str, ...]:
-    return kind.__struct_fields__
 
 
 def whole_number_fields(kind: type) -> frozenset[str]:

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tetrasim.audio.finding import is_audio_name, walk
@@ -17,6 +17,9 @@ class Folder(Listing):
     @classmethod
     def recognises(cls, path: Path) -> bool:
         return path.is_dir()
+
+    def files(self) -> Iterable[Path]:
+        return (self.path / utterance.place for utterance in self.utterances() if utterance.place)
 
     def utterances(self) -> Iterator[Utterance]:
         root = os.path.join(os.path.realpath(self.path), "")

@@ -15,6 +15,7 @@ from tetrasim.corpus.listing import Destination, Entry, Listing, Recording, Utte
 _LEFT_OUT = re.compile(
     r".*\.(scp|ark)|.*2num_frames|frame_shift|segments|spk2utt|utt2spk|.*2dur|manifest\.jsonl|failures\.jsonl"
 )
+_OWN = re.compile(r"wav\.scp|segments|text|(utt|spk|reco)2\w+")
 _COPIED = ("stm", "glm", "ctm", "rttm")
 _SIDES = {"A": 0, "B": 1, "1": 0, "2": 1}
 
@@ -48,6 +49,9 @@ class Kaldi(Listing):
     @classmethod
     def recognises(cls, path: Path) -> bool:
         return path.name == "wav.scp" or (path / "wav.scp").is_file()
+
+    def files(self) -> Iterable[Path]:
+        return (path for path in self.folder.iterdir() if _OWN.fullmatch(path.name))
 
     def _recordings(self) -> Iterator[tuple[str, Recording]]:
         # Kaldi's paths start where its recipe runs, which is usually above the data directory.

@@ -1,7 +1,8 @@
 """Lhotse's recordings, supervisions and cuts, read and written without Lhotse."""
 
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -75,6 +76,9 @@ class Lhotse(Listing):
         super().__init__(path, allow_shell)
         self._files = _manifests(path)
         self._locate = Locator([Path(), self.folder, *self.folder.resolve().parents[:3]])
+
+    def files(self) -> Iterable[Path]:
+        return itertools.chain(*self._files.values())
 
     def _each(self, kind: str) -> Iterator[tuple[Path, Row]]:
         return ((path, row) for path in self._files[kind] for row in _rows(path))

@@ -152,6 +152,10 @@ class Listing(ABC):
     def utterances(self) -> Iterator[Utterance]:
         """Go through the listing, without holding it in memory where the format allows."""
 
+    def files(self) -> Iterable[Path]:
+        """The files that `utterances` reads."""
+        return [self.path]
+
     def write(self, destination: Destination) -> None:  # noqa: B027
         """Write the listing of the new corpus in this format, if it has one."""
 

@@ -51,3 +51,10 @@ def load_utterances(
         start = round((utterance.offset or 0) * found_rate)
         end = start + round(utterance.duration * found_rate) if utterance.duration else len(x)
         yield utterance, x[start:end], found_rate
+
+
+def corpus_files(*sources: AnyPath) -> Iterator[AnyPath]:
+    """Every file that these corpora consist of. Nothing is read until the first is asked for."""
+    for listing in map(open_listing, sources):
+        yield from listing.files()
+        yield from (path for u in listing.utterances() for path in u.recording.files)

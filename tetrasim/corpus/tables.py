@@ -155,6 +155,9 @@ class CommonVoice(Listing):
         paths = sorted(path.glob("*.tsv")) if path.is_dir() else [path]
         return [table for p in paths if (table := _Table(p, "path", quoted_tabs=False)).header]
 
+    def files(self) -> Iterable[Path]:
+        return (table.path for table in self._tables(self.path))
+
     def _listed(self, table: _Table) -> Iterator[Utterance]:
         for u in _utterances(
             table, "path", "", "clips/", Locator([self.folder / "clips", self.folder])
@@ -210,6 +213,9 @@ class AudioFolder(Listing):
         if any(p.suffix == ".parquet" for p in paths):
             raise CorpusError(f"{path}: Parquet is not read; save the metadata as CSV or JSONL")
         return [table for p in paths if (table := _Table(p, "file_name")).header]
+
+    def files(self) -> Iterable[Path]:
+        return (table.path for table in self._tables(self.path))
 
     def _listed(self, table: _Table) -> tuple[str, Iterator[Utterance]]:
         prefix = "".join(f"{part}/" for part in table.path.parent.relative_to(self.folder).parts)

@@ -1,11 +1,10 @@
 """The work on one recording, as a worker does it."""
 
 import errno
-import functools
 import hashlib
 import os
 import platform
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tetrasim.audio.writing import encode_audio
@@ -33,7 +32,7 @@ class _WriteError(Exception):
     """Keeps a fault of the destination apart from the faults of a source."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Worker:
     """Turns tasks into files and records."""
 
@@ -45,22 +44,24 @@ class Worker:
     fingerprint: str  # of the channel
     root: str  # absolute, without links, ending in a separator
     scratch: str
+    _checked: bool = field(default=False, init=False)
 
-    @functools.cached_property
-    def _fit_to_work(self) -> bool:
-        """Checked once in each process, which may be on another machine."""
+    def _check_machine(self) -> None:
+        """A worker may be on another machine, with other files and another release."""
         if not os.path.isdir(self.scratch):
             raise CorpusError(
                 f"{self.root}: not there on {platform.node()}; all workers must share it"
             )
         if self.channel.fingerprint() != self.fingerprint:
             raise CorpusError(f"the channel differs on {platform.node()}; install the same there")
-        return True
+        self._checked = True
 
     def __call__(self, tasks: list[Task]) -> list[Record | None]:
         """A record for each task, or None where the earlier one still holds."""
+        if not self._checked:
+            self._check_machine()
         records: list[Record | None] = []
-        for task in tasks if self._fit_to_work else ():
+        for task in tasks:
             try:
                 records.append(self._run(task))
             except _WriteError as error:

@@ -142,9 +142,8 @@ def estimate(count: int, arrivals: list[Arrival], codebooks: DsrCodebooks) -> Re
     own_mean = pull.sum(axis=0) / precision[:, 0].sum(axis=0)
     pull -= precision[:, 0] * own_mean
 
-    whitening = np.vstack([np.ones(FEATURES), -codebooks.predictors.T])[::-1] / np.sqrt(
-        codebooks.surprises
-    )
+    whitening = np.vstack([np.ones(FEATURES), -codebooks.predictors.T])[::-1]
+    whitening /= np.sqrt(codebooks.surprises)
     precision[:AR_ORDER, 0] += 1 / (AR_ORDER * codebooks.variance)
     for i in range(AR_ORDER + 1):
         precision[i : length - AR_ORDER + i, : AR_ORDER + 1 - i] += whitening[i] * whitening[i:]

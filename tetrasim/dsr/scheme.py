@@ -89,10 +89,8 @@ class DsrScheme:
         whole = [
             n for n, packet in enumerate(packets) if packet is not None and len(packet) == size
         ]
-        octets = np.frombuffer(b"".join(packets[n] or b"" for n in whole), np.uint8).reshape(
-            -1, size
-        )
-        indices, damaged = unpack(octets, self._widths, self.layout)
+        octets = np.frombuffer(b"".join(packets[n] or b"" for n in whole), np.uint8)
+        indices, damaged = unpack(octets.reshape(-1, size), self._widths, self.layout)
         arrivals, column = [], 0
         for quantiser, (_, frames) in zip(self._quantisers, slots, strict=True):
             usable = ~damaged & (frames[whole] >= 0)

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import itertools
 import json
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -86,11 +87,8 @@ class Material:
         )
         if len({u.id for u in utterances}) < len(utterances):
             raise ChannelError(f"data.{part}: its corpora have ids in common")
-        return utterances[
-            :: -(-len(utterances) // (data.most_tested or len(utterances)))
-            if part != "train"
-            else 1
-        ]
+        most = data.most_tested if part != "train" else None
+        return utterances[:: math.ceil(len(utterances) / most)] if most else utterances
 
     def speech(self, part: str) -> list[Spoken]:
         """The ``train`` or the ``test`` set, or a recorded one, speaker by speaker."""

@@ -6,9 +6,7 @@ import numpy as np
 def coefficients(means: np.ndarray, variances: np.ndarray) -> np.ndarray:
     """For Gaussians (..., features): what multiplies x², x and 1 in each feature's log density."""
     constant = -0.5 * (means**2 / variances + np.log(2 * np.pi * variances))
-    return np.concatenate([-0.5 / variances, means / variances, constant], axis=-1).astype(
-        np.float32
-    )
+    return np.concatenate([-0.5 / variances, means / variances, constant], -1, dtype=np.float32)
 
 
 def log_densities(

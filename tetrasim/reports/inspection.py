@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tetrasim.audio.alignment import align
+from tetrasim.audio.alignment import MOST_RECEIVED_SECONDS, MOST_SENT_SECONDS, align
 from tetrasim.audio.comparison import harmonic_levels, level_curve, speech_response, speech_spectrum
 from tetrasim.audio.levels import active_level_db, amplitude
 from tetrasim.audio.reading import open_audio, read_audio
@@ -13,6 +13,7 @@ from tetrasim.audio.resampling import resample
 from tetrasim.audio.samples import ArrayBlocks
 from tetrasim.audio.spectra import BIN_HZ, RATE, log_mel_distance
 from tetrasim.channel import Channel
+from tetrasim.core.arrays import fit_length
 from tetrasim.core.errors import AudioError, naming
 from tetrasim.core.files import AnyPath
 from tetrasim.core.seeds import Seeds
@@ -84,7 +85,7 @@ def inspection(
     clean_path: AnyPath, received_path: AnyPath | None, channel: Channel, seeds: Seeds
 ) -> list[Section]:
     """A file after each stage of a channel, beside what a real radio made of it if that is given."""
-    clean = read_audio(clean_path, RATE)[0]
+    clean = read_audio(clean_path, RATE)[0][: MOST_SENT_SECONDS * RATE].copy()
     if len(clean) < RATE // 10:
         raise AudioError(f"{clean_path}: too short to inspect; the least is 0.1 s")
     steps: list[tuple[np.ndarray, Context]] = []
@@ -96,8 +97,7 @@ def inspection(
         result = channel.stream(stream, seeds, observe)
         shown_rate = min(stream.rate, 2 * RATE)
 
-    versions = {"simulated": resample(result.audio, result.rate, RATE)}
-    versions["simulated"] = np.resize(versions["simulated"], len(clean))
+    versions = {"simulated": fit_length(resample(result.audio, result.rate, RATE), len(clean))}
     rows = [
         [name, f"{v:.4g}" if isinstance(v, float) else str(v)] for name, v in result.events.items()
     ]
@@ -109,7 +109,7 @@ def inspection(
             _listen(f"After {context.name}", x, context.rate, "; ".join(notes), gaps=context.gaps())
         )
     if received_path is not None:
-        received = read_audio(received_path, RATE)[0]
+        received = read_audio(received_path, RATE)[0][: MOST_RECEIVED_SECONDS * RATE]
         with naming(f"{clean_path} and {received_path}"):
             alignment = align(clean, received)
         versions["real"] = alignment.apply(received, len(clean))
@@ -120,7 +120,8 @@ def inspection(
             ["log-mel distance to it", f"{distance:.2f} dB"],
         ]
         sections.append(_listen("Real, aligned", versions["real"], RATE))
-    text = f"Players and spectrograms have the first {_SHOWN_SECONDS} s."
+    text = f"Players and spectrograms have the first {_SHOWN_SECONDS} s, and the comparisons "
+    text += f"at most the first {MOST_SENT_SECONDS} s."
     summary = Section("Summary", text if len(clean) > _SHOWN_SECONDS * RATE else "", rows=rows)
     harmonics = _harmonics(channel, seeds, active_level_db(clean, RATE))
     return [summary, *sections, *_comparisons(clean, versions), harmonics]

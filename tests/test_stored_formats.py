@@ -1,0 +1,34 @@
+"""What release 0.1.0 wrote. These files never change: every later release must open them.
+
+The shipped presets and codebooks are the samples of the other formats.
+"""
+
+import json
+import os
+from pathlib import Path
+
+from tests.helpers import cli, rows
+
+STORED = Path(__file__).with_name("stored")
+JOB = {
+    **{"version": 1, "seed": 0, "number of copies": 1, "format": "flac", "audio channel": None},
+    "channel": "fe080564b4f488ec3f5cb14a70c3f8bbcf2cf36d251e357984d62e0df696547a",  # tetra
+}
+RECORD = (
+    '["clip.flac","f40508d6c9f26074",[["clip.flac",4,8000,8000,{},{"clipped_samples":3}]],"",""]\n'
+)
+
+
+def test_a_recogniser_of_format_1(clip):
+    cli("asr", "decode", STORED / "recogniser-1.npz", clip, "-o", heard := clip.with_name("heard"))
+    assert heard.read_text() == "clip.flac a b\n"
+
+
+def test_resume_state_of_format_1(clip, tmp_path):
+    os.utime(clip, (0, 0))
+    (state := tmp_path / "out" / ".tetrasim").mkdir(parents=True)
+    (state / "job.json").write_text(json.dumps(JOB | {"source": str(clip.resolve())}))
+    (state / "journal-01798892504809489757-0-of-1.jsonl").write_text(RECORD)
+    (tmp_path / "out" / "clip.flac").write_bytes(b"kept")
+    assert "Kept 1 recording" in cli("corpus", clip, tmp_path / "out").out
+    assert rows(tmp_path / "out" / "manifest.jsonl")[0]["events"] == {"clipped_samples": 3}

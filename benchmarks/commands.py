@@ -104,12 +104,13 @@ def _commands(folder: Path, seconds: int) -> Iterator[Command]:
         yield "dsr train", "corpus.jsonl codebooks.npz", None
 
 
-def _seconds(folder: Path, *command: object) -> float:
-    def once() -> None:
-        shutil.rmtree(folder / "new", ignore_errors=True)
-        run(*command, cwd=folder)
+def _once(folder: Path, *command: object) -> None:
+    shutil.rmtree(folder / "new", ignore_errors=True)
+    run(*command, cwd=folder)
 
-    return fastest(once)
+
+def _seconds(folder: Path, *command: object) -> float:
+    return fastest(lambda: _once(folder, *command))
 
 
 def commands(folder: Path, lengths: tuple[int, ...]) -> None:
@@ -127,12 +128,11 @@ def commands(folder: Path, lengths: tuple[int, ...]) -> None:
         (own_folder := folder / str(seconds)).mkdir()
         for name, rest, peer in _commands(own_folder, seconds):
             command = [*TETRASIM, *name.split(), *rest.split()]
-            if name not in cells:  # compile
-                shutil.rmtree(own_folder / "new", ignore_errors=True)
-                run(*command, cwd=own_folder)
-            cell = f"{_seconds(own_folder, *command):.2f}"
-            if peer and all(peer):
-                cell += f" ({_seconds(own_folder, *peer):.3g})"
+            programs = [command, peer] if peer and all(peer) else [command]
+            for program in programs if name not in cells else ():  # let them compile
+                _once(own_folder, *program)
+            own, *theirs = (_seconds(own_folder, *program) for program in programs)
+            cell = f"{own:.2f}" + "".join(f" ({seconds:.3g})" for seconds in theirs)
             cells.setdefault(name, {})[seconds] = cell
     table("seconds (and the peer's)", *(f"{seconds:,} s" for seconds in lengths))
     for name, by_length in cells.items():

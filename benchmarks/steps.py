@@ -17,6 +17,7 @@ from benchmarks.peers import Function, Program, installed
 from tetrasim.calibration.result import to_toml
 from tetrasim.core.errors import CodecError
 
+_HOPELESS = 50  # times as slow
 _ADAPTERS = ("torch", "lhotse", "audiomentations", "nemo", "datasets")
 
 
@@ -57,6 +58,24 @@ def _command_speed(channel: str, x: np.ndarray, rate: int, folder: Path) -> floa
     return len(x) / rate / fastest(lambda: run(*command))
 
 
+@functools.cache
+def _peer_speed(peer: Function, seconds: int, rate: int) -> float:
+    return speed(peer, pieces(seconds, rate)[:10], rate)
+
+
+def _peer_speeds(case: Case, lengths: tuple[int, ...]) -> list[dict[str, float]]:
+    """By length. A library that is far behind another peer at one length is spared the next."""
+    found, running = [], case.peers
+    for seconds in lengths:
+        found.append(speeds := {n: _peer_speed(p, seconds, case.rate) for n, p in running.items()})
+        running = {
+            name: peer
+            for name, peer in running.items()
+            if isinstance(peer, Program) or speeds[name] * _HOPELESS > max(speeds.values())
+        }
+    return found
+
+
 def _cell(own: float, others: list[float]) -> str:
     shown = f"{own:,.0f}" if own >= 10 else f"{own:.1f}"
     return (
@@ -73,10 +92,6 @@ def compare(
     title, columns = cases.__name__.replace("_", " "), [f"{seconds:,} s" for seconds in lengths]
     commands, adapted = [], []
 
-    @functools.cache
-    def peer_speed(peer: Function, seconds: int, rate: int) -> float:
-        return speed(peer, pieces(seconds, rate)[:10], rate)
-
     table(f"{title}, Python API", *columns, "fastest peers")
     with one_core(), warnings.catch_warnings(action="ignore"):
         for case in cases(folder):
@@ -90,7 +105,7 @@ def compare(
                 ours = _with_new_keys(loaded, rate)
 
             own = [speed(ours, pieces(seconds, rate), rate) for seconds in lengths]
-            theirs = [{n: peer_speed(p, s, rate) for n, p in case.peers.items()} for s in lengths]
+            theirs = _peer_speeds(case, lengths)
             winners = dict.fromkeys(max(each, key=each.get) for each in theirs if each)
             cells = (_cell(a, list(b.values())) for a, b in zip(own, theirs, strict=True))
             row(case.name, *cells, ", ".join(winners) or "none")

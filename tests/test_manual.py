@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import tetrasim
 from tests.helpers import DEMO, ROOT, cli, write_rows
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -25,8 +26,16 @@ def test_the_examples_run(page, tmp_path):
         (tmp_path / name).write_bytes(DEMO.read_bytes())
     said = {"audio_filepath": "speech.flac", "text": "and mister john dashwood had then leisure"}
     write_rows(tmp_path / "clean.jsonl", [said])
+    for folder in (tmp_path / "data" / "train", tmp_path / "data" / "test"):
+        folder.mkdir(parents=True)
+        (folder / "wav.scp").write_text("a speech.flac\n")
+        (folder / "text").write_text(f"a {said['text']}\n")
+    if page.stem == "README":
+        cli("demo", tmp_path / "tetrasim-demo")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = os.environ | {"PATH": path}
 
+    script = ""  # a page's Python blocks, which may build on each other
     for language, text in re.findall(r"```(\w+)\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
         if language == "toml":
             (file := tmp_path / "example.toml").write_text(text)
@@ -34,11 +43,17 @@ def test_the_examples_run(page, tmp_path):
                 cli("experiment", file, "--data", tmp_path, "-o", tmp_path / "results")
             else:
                 cli("run", DEMO, tmp_path / "example.wav", "-c", file)
+        elif language == "python":
+            if "needs PyTorch" not in text or importlib.util.find_spec("torch"):
+                script += text
         elif language != "console":  # those install the project, and run these tests
-            program = {"sh": ["sh", "-e"], "python": [sys.executable]}[language]
-            subprocess.run(
-                [*program, "-c", text], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True
-            )
+            subprocess.run([language, "-ec", text], cwd=tmp_path, env=environment, check=True)
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
+
+
+def test_the_reference_has_every_public_name():
+    text = (ROOT / "docs" / "reference.md").read_text("utf-8")
+    assert [name for name in tetrasim.__all__ if f"`{name}" not in text] == []
 
 
 @pytest.mark.parametrize("page", PAGES + OTHERS, ids=lambda page: str(page.relative_to(ROOT)))

@@ -84,9 +84,7 @@ def weigh(count: int, arrivals: list[Arrival], codebooks: DsrCodebooks) -> Recei
     tables = np.array([arrival.quantiser.correlations for arrival in arrivals])
     correlations = tables[sources[nearest], LONGEST_LAG + lags.clip(-LONGEST_LAG, LONGEST_LAG)]
     static = np.sqrt(without_c0(correlations)) * (abs(lags) <= LONGEST_LAG)[:, None]
-    return Received(
-        values[nearest], with_dynamics(static, _WINDOW_MEAN).clip(0, 1).astype(np.float32)
-    )
+    return Received(values[nearest], with_dynamics(static, _WINDOW_MEAN).clip(0, 1))
 
 
 def repeat(count: int, arrivals: list[Arrival], codebooks: DsrCodebooks) -> Received:

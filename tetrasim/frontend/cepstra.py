@@ -75,17 +75,23 @@ def cosines(bands: int, orders: np.ndarray) -> np.ndarray:
     return np.cos(np.pi * np.outer(np.arange(bands) + 0.5, orders) / bands)
 
 
-def over_time(x: np.ndarray, taps: np.ndarray) -> np.ndarray:
-    """A weighted sum of each row's neighbours, with the first and last rows repeated outwards."""
-    half = len(taps) // 2
-    padded = np.concatenate([x[:1]] * half + [x] + [x[-1:]] * half)
-    return sum((tap * padded[i : i + len(x)] for i, tap in enumerate(taps.tolist()) if tap), 0 * x)
+@kernel
+def _over_time(x: np.ndarray, taps: np.ndarray, y: np.ndarray) -> None:
+    """Add weighted sums of each row's neighbours, with the first and last rows repeated outwards."""
+    for t in range(len(x)):
+        for k in range(len(taps)):
+            neighbour = min(max(t + k - len(taps) // 2, 0), len(x) - 1)
+            for i in range(x.shape[1]):
+                y[t, i] += taps[k] * x[neighbour, i]
 
 
 def with_dynamics(static: np.ndarray, taps: np.ndarray = DELTA_TAPS) -> np.ndarray:
-    """The features, their deltas and their accelerations."""
-    deltas = over_time(static, taps)
-    return np.hstack([static, deltas, over_time(deltas, taps)])
+    """The features, their deltas and their accelerations, as float32."""
+    orders = np.zeros((3, *static.shape), np.float32)
+    orders[0] = static
+    for order in (1, 2):
+        _over_time(orders[order - 1], taps.astype(np.float32), orders[order])
+    return np.concatenate(orders, axis=1)
 
 
 def without_c0(features: np.ndarray) -> np.ndarray:

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tetrasim.link.convolutional import GENERATORS, MEMORY, encode
 from tetrasim.link.crc import crc_matrix
 from tetrasim.link.etsi_files import SLOT_BITS, SPEECH_BITS
-from tetrasim.link.viterbi import GENERATORS, MEMORY, decode
 
 # The speech bits B1 to B137 by sensitivity: unprotected, protected, and protected with a CRC.
 CLASSES = (
@@ -72,19 +72,16 @@ def _check_bits(ordered: np.ndarray, layout: _Layout) -> np.ndarray:
 def _encode(speech: np.ndarray, layout: _Layout) -> np.ndarray:
     """Here and in `_decode`, a row is one bit and a column one slot."""
     ordered = speech[layout.order]
-    quiet = np.zeros((MEMORY, speech.shape[1]), np.uint8)  # the initial state, and the tail
-    u = np.vstack([quiet, ordered[layout.unprotected :], _check_bits(ordered, layout), quiet])
-    coded = np.zeros((layout.steps, len(GENERATORS), speech.shape[1]), np.uint8)
-    for output, delays in enumerate(GENERATORS):
-        for delay in delays:
-            coded[:, output] ^= u[MEMORY - delay : len(u) - delay]
+    plain, protected = ordered[: layout.unprotected], ordered[layout.unprotected :]
+    coded = encode(np.concatenate([protected, _check_bits(ordered, layout)]))
     slots = np.zeros((SLOT_BITS, speech.shape[1]), np.uint8)
-    punctured = coded.reshape(-1, speech.shape[1])[layout.kept]
-    slots[layout.places] = np.vstack([ordered[: layout.unprotected], punctured])
+    slots[layout.places] = np.concatenate([plain, coded[layout.kept]])
     return slots
 
 
 def _decode(soft: np.ndarray, layout: _Layout) -> tuple[np.ndarray, np.ndarray]:
+    from tetrasim.link.viterbi import decode  # here, so that `codec protect` starts without Numba
+
     received = soft[layout.places]
     weights = np.zeros((layout.steps * len(GENERATORS), soft.shape[1]), np.int16)
     weights[layout.kept] = 2 * received[layout.unprotected :].astype(np.int16) - 1

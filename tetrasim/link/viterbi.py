@@ -1,4 +1,4 @@
-"""The traffic channel's convolutional code, and the reference's way of decoding it.
+"""The reference's way of decoding the convolutional code.
 
 The state after step t is 8 u(t) + 4 u(t-1) + 2 u(t-2) + u(t-3). Bits are decided after a window of
 30 steps, with fixed rules for ties; a textbook decoder has nearly the same error rate, but not
@@ -9,9 +9,7 @@ import numpy as np
 
 from tetrasim.core.jit import inline, kernel
 from tetrasim.core.vectors import Pointer, integers
-
-MEMORY = 4
-GENERATORS = ((0, 1, 2, 3, 4), (0, 1, 3, 4), (0, 2, 4))  # the delays that each output adds up
+from tetrasim.link.convolutional import GENERATORS, MEMORY
 
 _STATES = 1 << MEMORY
 _WINDOW = 30

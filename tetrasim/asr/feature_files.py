@@ -15,13 +15,8 @@ from tetrasim.corpus.listing import one_word
 from tetrasim.corpus.plan import safe_stem, spelling, tagged
 
 _HTK_PERIOD = 100_000  # 10 ms in units of 100 ns
-_MFCC = 6
-_USER = 9
-_E = 0o100
-_D = 0o400
-_A = 0o1000
-_Z = 0o4000
-_0 = 0o20000
+_MFCC, _USER = 6, 9
+_E, _D, _A, _Z, _0 = 0o100, 0o400, 0o1000, 0o4000, 0o20000  # HTK's qualifiers
 _HTK_KINDS = {39: _MFCC | _E | _D | _A | _Z, 14: _MFCC | _0 | _E}
 
 

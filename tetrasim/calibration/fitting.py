@@ -112,9 +112,8 @@ class Fitter:
         ]
         bends = (np.diff(np.eye(len(now)), 2, axis=0) / bend[2:, None])[within_curve]
         prior = np.vstack([np.diag(1 / spread), bends])
-        weight = self.target.independent / (
-            float(errors @ errors) + _LEAST_ERROR_DB**2 * len(errors)
-        )
+        squares = float(errors @ errors) + _LEAST_ERROR_DB**2 * len(errors)
+        weight = self.target.independent / squares
 
         def cost(flat: np.ndarray, remaining: np.ndarray) -> float:
             return weight * float(remaining @ remaining) + np.square(prior @ (flat - centre)).sum()

@@ -83,9 +83,8 @@ def float_wav(x: np.ndarray, rate: int) -> bytes:
 def to_toml(value: Any) -> str:
     """A value as TOML, with numbers to two decimals."""
     if isinstance(value, dict):
-        return (
-            "{ " + ", ".join(f"{name} = {to_toml(inner)}" for name, inner in value.items()) + " }"
-        )
+        fields = ", ".join(f"{name} = {to_toml(inner)}" for name, inner in value.items())
+        return f"{{ {fields} }}"
     if isinstance(value, list | tuple):
         items = [to_toml(inner) for inner in value]
         if len(items) <= 6:

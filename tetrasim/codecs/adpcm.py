@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tetrasim.audio.samples import in_blocks
 from tetrasim.codecs.base import UnconcealedCodec
 from tetrasim.core.errors import ChannelError
 
@@ -25,18 +26,24 @@ class _FFmpeg(UnconcealedCodec):
         encoder.layout = "mono"
         encoder.format = "s16"
         encoder.bit_rate = self.frame_bytes * 8 * self.rate // self.frame_samples
-        frame = av.AudioFrame.from_ndarray(pcm[None], "s16", "mono")
-        frame.sample_rate = self.rate
-        stream = b"".join(map(bytes, [*encoder.encode(frame), *encoder.encode(None)]))
+        stream = bytearray()
+        for block in in_blocks(pcm):  # one huge frame would take FFmpeg twice as long
+            frame = av.AudioFrame.from_ndarray(block[None], "s16", "mono")
+            frame.sample_rate = self.rate
+            stream += b"".join(map(bytes, encoder.encode(frame)))
+        stream += b"".join(map(bytes, encoder.encode(None)))
         size = len(pcm) // self.frame_samples * self.frame_bytes
-        return np.frombuffer(bytearray(stream[:size]), np.uint8).reshape(-1, self.frame_bytes)
+        return np.frombuffer(stream, np.uint8, size).reshape(-1, self.frame_bytes)
 
     def _decode_all(self, frames: np.ndarray) -> np.ndarray:
         import av
 
         stream = io.BytesIO(frames.tobytes())
+        pcm, filled = np.empty(len(frames) * self.frame_samples, np.int16), 0
         with av.open(stream, "r", self.name, self._demuxer_options()) as container:
-            return np.concatenate([frame.to_ndarray()[0] for frame in container.decode(audio=0)])
+            for frame in container.decode(audio=0):
+                pcm[filled : (filled := filled + frame.samples)] = frame.to_ndarray()[0]
+        return pcm
 
 
 class G726(_FFmpeg):

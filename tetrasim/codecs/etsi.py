@@ -5,6 +5,8 @@ import os
 import shutil
 import subprocess
 import tempfile
+import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -43,31 +45,37 @@ TIME_LIMIT_SECONDS = 5.0  # beyond the length of the audio, which is about 100 t
 _TRIAL_FRAMES = 32
 
 
+def _finish(program: Path, arguments: list[str], folder: str, limit: float) -> None:
+    """Run a program to a good end within `limit` seconds."""
+    quiet, start = subprocess.DEVNULL, time.monotonic()
+    try:
+        process = subprocess.Popen(
+            [program, *arguments], cwd=folder, stdin=quiet, stdout=quiet, stderr=quiet
+        )
+    except OSError as error:
+        raise CodecError(f"{program}: cannot be run: {error.strerror}") from None
+    # Not `wait(limit)`, which polls, and so doubles the time that a short utterance takes.
+    (watchdog := threading.Timer(limit, process.kill)).start()
+    try:
+        status = process.wait()
+    finally:
+        watchdog.cancel()
+        process.kill()
+    if status and time.monotonic() - start >= limit:
+        raise CodecError(f"{program}: hung, and was stopped after {limit:.0f} s")
+    if status:
+        how = f"crashed with signal {-status}" if status < 0 else f"failed with status {status}"
+        raise CodecError(f"{program}: {how}")
+
+
 def _run(name: str, program: Path, data: bytes) -> bytes:
     """What a program makes of whole blocks. Its status is 0 even when it cannot open a file."""
     size_in, size_out = _BLOCKS[name]
     blocks = len(data) // size_in
     files = ["in", "out", "synthesis"] if name == "scoder" else ["in", "out"]
-    limit = TIME_LIMIT_SECONDS + blocks * FRAME / RATE
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "in").write_bytes(data)
-        quiet = subprocess.DEVNULL
-        try:
-            finished = subprocess.run(
-                [program, *files],
-                cwd=folder,
-                timeout=limit,
-                stdin=quiet,
-                stdout=quiet,
-                stderr=quiet,
-            )
-        except subprocess.TimeoutExpired:
-            raise CodecError(f"{program}: hung, and was stopped after {limit:.0f} s") from None
-        except OSError as error:
-            raise CodecError(f"{program}: cannot be run: {error.strerror}") from None
-        if status := finished.returncode:
-            how = f"crashed with signal {-status}" if status < 0 else f"failed with status {status}"
-            raise CodecError(f"{program}: {how}")
+        _finish(program, files, folder, TIME_LIMIT_SECONDS + blocks * FRAME / RATE)
         output = Path(folder, "out").read_bytes() if Path(folder, "out").exists() else b""
     if len(output) != blocks * size_out:
         raise CodecError(f"{program}: wrote {len(output)} bytes instead of {blocks * size_out}")

@@ -77,7 +77,7 @@ class Kaldi(Listing):
                 raise CorpusError(f"{self.folder / 'wav.scp'}: the id {key!r} is there twice")
         for key, line in read_table(self.folder / "segments"):
             where = f"{self.folder / 'segments'}, {key}:"
-            (source, *times) = line.split() or [""]
+            source, *times = line.split() or [""]
             if len(times) not in (2, 3) or not "".join(times[2:] or "0").isdecimal():
                 raise CorpusError(f"{where} expected a recording, a start and an end")
             if source not in recordings:

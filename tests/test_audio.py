@@ -137,3 +137,13 @@ def test_a_header_beyond_the_limits_is_refused(tmp_path, kind, place, content, c
     data = path.read_bytes()
     path.write_bytes(data[:place] + content + data[place + len(content) :])
     assert cause in refused("run", path, tmp_path / "out.wav")
+
+
+def test_a_tag_that_is_not_utf_8_does_not_matter(tmp_path):
+    with soundfile.SoundFile(path := tmp_path / "a.wav", "w", 8000, 1) as file:
+        file.title = "Mxller"
+        file.write(tone(300))
+    data = path.read_bytes().replace(b"Mxller", "Müller".encode("latin-1"))
+    size = data.index(b"data") + 4  # never closed, so that FFmpeg reads it
+    path.write_bytes(data[:size] + bytes(4) + data[size + 4 :])
+    assert len(read_audio(path)[0]) == 8000

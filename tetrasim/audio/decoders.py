@@ -132,8 +132,11 @@ class _FFmpeg(Decoder):
 
         file.seek(0)
         options = options | {"format_whitelist": _CONTAINERS}
+        # Older releases of PyAV stop at tags that are not UTF-8; the newer ones lack this setting.
+        has_setting = hasattr(av.container.Container, "metadata_errors")
+        lenient: Any = {"metadata_errors": "ignore"} if has_setting else {}
         try:
-            self._container: Any = av.open(file, "r", options=options, metadata_errors="ignore")
+            self._container: Any = av.open(file, "r", options=options, **lenient)
             self._stream = self._container.streams.audio[0]
             self.rate, self.channels = self._stream.rate, self._stream.channels
         except (av.FFmpegError, OSError, IndexError, AttributeError):

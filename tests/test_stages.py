@@ -277,3 +277,9 @@ def test_saturation_at_any_rate_is_that_of_a_much_higher_one(rate):
     band = signal.firwin(255, 0.8)
     expected, y = signal.resample(fine, len(x)), stage("saturation", ceiling_db=-20)(x, rate)
     assert snr(*(np.convolve(z, band)[500:-500] for z in (expected, y))) > 55
+
+
+def test_a_compressors_times_have_a_lower_limit_than_muting():
+    stage("push-to-talk", start_ms=60_000)
+    with pytest.raises(TetrasimError, match="release_ms"):
+        stage("compressor", threshold_db=-30, release_ms=10_001)

@@ -23,7 +23,9 @@ from tetrasim.core.vectors import (
     store,
     total,
 )
-from tetrasim.stages.base import Context, Gain, Level, Milliseconds, Stage
+from tetrasim.stages.base import Context, Gain, Level, Stage
+
+Milliseconds = Annotated[float, Meta(ge=0, le=10_000)]
 
 _CONTROL_SECONDS = 0.001
 _MOST_POINTS = 64

@@ -1,10 +1,14 @@
 """The `push-to-talk` stage."""
 
 import functools
+from typing import Annotated
 
 import numpy as np
+from msgspec import Meta
 
-from tetrasim.stages.base import Context, Milliseconds, Stage
+from tetrasim.stages.base import Context, Stage
+
+MutedMs = Annotated[float, Meta(ge=0, le=60_000)]
 
 _RAMP_SECONDS = 0.004
 
@@ -17,8 +21,8 @@ def _ramp(rate: int) -> np.ndarray:
 class PushToTalk(Stage, frozen=True, kw_only=True):
     """Mute the first `start_ms` and the last `end_ms`, like a key pressed late or let go early."""
 
-    start_ms: Milliseconds = 0
-    end_ms: Milliseconds = 0
+    start_ms: MutedMs = 0
+    end_ms: MutedMs = 0
 
     def apply(self, x: np.ndarray, context: Context) -> np.ndarray:
         ramp = _ramp(context.rate)

@@ -24,7 +24,7 @@ from tetrasim.core.vectors import (
 )
 from tetrasim.stages.base import Context, Gain, Level, Stage
 
-_INNER_RATE = 64_000  # at least; the curve is applied there, and what lies above Nyquist removed
+_INNER_RATE = 64_000  # the curve is applied there, as far as `_MOST_PHASES` reach
 _MOST_PHASES = 8
 _TANH_REACHES_ONE = 4.97
 

@@ -283,3 +283,65 @@ def test_a_compressors_times_have_a_lower_limit_than_muting():
     stage("push-to-talk", start_ms=60_000)
     with pytest.raises(TetrasimError, match="release_ms"):
         stage("compressor", threshold_db=-30, release_ms=10_001)
+
+
+def dither(level_db, seconds=2):
+    return np.random.default_rng(0).normal(0, 10 ** (level_db / 20), 8000 * seconds).astype("f4")
+
+
+@pytest.mark.parametrize(
+    "x", [dither(-80), dither(-62), np.pad(dither(-90), 20000), np.zeros(8000), dither(-80) + 0.02]
+)
+def test_what_holds_no_speech_gets_no_gain_but_its_surroundings(x):
+    result = stage("level", target_db=-20).simulate(x, 8000)
+    assert np.allclose(result.audio, x) and result.events["level.no_speech"]
+    noisy = stage("noise", kind="engine", snr_db=10)(x, 8000)
+    assert db(noisy - x) == pytest.approx(-36, abs=0.05)
+
+
+@pytest.mark.parametrize("gain", [1e-2, 1e-3, 1e-4])
+def test_faint_speech_is_still_speech(speech, gain):
+    y = stage("level", target_db=-20)(gain * speech, 8000)
+    assert active_level_db(y, 8000) == pytest.approx(-20, abs=0.1)
+
+
+@pytest.mark.parametrize("offset", [0.002, 0.025, -0.3])
+def test_dc_is_neither_speech_nor_noise(speech, offset, tmp_path):
+    x = stage("level", target_db=-42)(speech - speech.mean(), 8000)
+    soundfile.write(path := tmp_path / "noise.wav", dither(-40) + offset, 8000, "FLOAT")
+    added = stage("noise", file=str(path), snr_db=10)(x + offset, 8000) - (x + offset)
+    assert db(added - added.mean()) == pytest.approx(-52, abs=0.15)
+    gain_db = stage("level", target_db=-40).simulate(x + offset, 8000).events["level.gain_db"]
+    assert gain_db == pytest.approx(2, abs=0.15)
+
+
+@pytest.mark.parametrize("kind", ["wind", "siren", "hiss", "engine"])
+def test_an_snr_holds_in_a_given_band(speech, kind):
+    added = stage("noise", kind=kind, snr_db=10, band_hz=[300, 3400])(speech, 8000) - speech
+    taps = signal.firwin(2001, [300, 3400], pass_zero=False, fs=8000)
+    said, noise = (signal.fftconvolve(x, taps, "same") for x in (speech, added))
+    assert p56(said, 8000) - db(noise) == pytest.approx(10, abs=0.3)
+
+
+@pytest.mark.parametrize(
+    ("effect", "late"),
+    [
+        ("reverb --wet-only 50 50 100 100 200", True),
+        ("reverb -w", True),
+        ("echo 0.01 0.9 250 1", True),
+        ("fir" + " 0" * 200 + " 1", True),
+        ("reverb 90 50 100 100 200", False),
+        ("echo 0.8 0.9 250 0.5", False),
+        ("chorus 0.7 0.9 55 0.4 0.25 2 -t", False),
+        ("flanger", False),
+        ("phaser", False),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_sox_keeps_the_timing_or_is_refused(speech, effect, late):
+    pytest.importorskip("sox")
+    if late:
+        with pytest.raises(TetrasimError, match=r"moves the sound by \d+ ms"):
+            stage("sox", effects=[effect])
+    else:
+        assert abs(lag(speech, stage("sox", effects=[effect])(speech, 8000))) <= 24

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from tetrasim.core.arrays import frame_view
 from tetrasim.core.jit import kernel
 from tetrasim.core.vectors import LANES, address, fill, load, store, total, where, zeros
 
@@ -15,6 +16,9 @@ _STEPS = 32  # more than its 15, for float audio quieter or louder than 16 bits 
 _THRESHOLDS = (2.0 ** np.arange(-27, _STEPS - 27)).astype(np.float32)
 _STEP_SECONDS = 0.002  # the envelope is slow, so it is followed in steps and not sample by sample
 _EXACT_COUNT = 1 << 20  # steps; float32 counts this far without rounding
+_NEGLIGIBLE_DC = 0.025  # of the power, which is 0.1 dB
+# Assumed: what is this faint, and has no frame that far above its usual level, is not speech.
+_FAINT_DB, _LEAST_RISE_DB, _FRAME_SECONDS = -55, 10, 0.032
 _RUN = 256
 _RAMP = np.arange(8, dtype=np.float32)
 
@@ -27,23 +31,42 @@ def amplitude(db: float) -> float:
 def level_db(x: np.ndarray, count: int | None = None) -> float:
     """The rms level, or minus infinity for silence. With `count`, of `x` repeated to that length."""
     x = np.ascontiguousarray(x, np.float32)
-    energy, count = _energy(x), count or len(x)
+    energy, count = _sums(x)[1], count or len(x)
     if count > len(x):
-        energy = count // len(x) * energy + _energy(x[: count % len(x)])
+        energy = count // len(x) * energy + _sums(x[: count % len(x)])[1]
+    return _mean_db(energy, count)
+
+
+def _mean_db(energy: float, count: int) -> float:
     return 10 * math.log10(energy / count) if energy else -math.inf
 
 
+def without_dc(x: np.ndarray) -> tuple[np.ndarray, float]:
+    """Float32 samples less their mean, if that adds to their level at all, and their rms level."""
+    x = np.ascontiguousarray(x, np.float32)
+    amount, energy = _sums(x)
+    if amount**2 <= _NEGLIGIBLE_DC * energy * len(x):
+        return x, _mean_db(energy, len(x))
+    x = x - np.float32(x.mean(dtype=float))
+    return x, level_db(x)
+
+
 @kernel
-def _energy(x: np.ndarray) -> float:
-    energy, whole = 0.0, len(x) - len(x) % _RUN
+def _sums(x: np.ndarray) -> tuple[float, float]:
+    """Of the samples, and of their squares."""
+    amount, energy, whole = 0.0, 0.0, len(x) - len(x) % _RUN
     for start in range(0, whole, _RUN):  # short sums in float32, and their total in float64
-        squares = fill(0, 64)
+        plain, squares = fill(0, 64), fill(0, 64)
         for n in range(start, start + _RUN, 64):
-            squares += load(address(x) + n, 64) * load(address(x) + n, 64)
+            samples = load(address(x) + n, 64)
+            plain += samples
+            squares += samples * samples
+        amount += total(plain)
         energy += total(squares)
     for n in range(whole, len(x)):
+        amount += x[n]
         energy += x[n] * x[n]
-    return energy
+    return amount, energy
 
 
 @kernel
@@ -78,15 +101,28 @@ def _active_level(x: np.ndarray, every: int, decay: float, hangover: int, overal
 
 
 def active_level_db(x: np.ndarray, rate: int) -> float:
-    """The active speech level of ITU-T P.56: the level with pauses left out.
+    """The active speech level of ITU-T P.56: the level with pauses, and any DC, left out.
 
     It is the level at that threshold of activity which lies 15.9 dB below it. Audio too short
     or sparse to have one gets its rms level.
     """
-    x = np.ascontiguousarray(x, np.float32)
+    x, overall = without_dc(x)
     every = LANES * math.ceil(_STEP_SECONDS * rate / LANES)
     decay = math.exp(-every / (_TIME_CONSTANT_SECONDS * rate))
-    return _active_level(x, every, decay, round(_HANGOVER_SECONDS * rate / every), level_db(x))
+    return _active_level(x, every, decay, round(_HANGOVER_SECONDS * rate / every), overall)
+
+
+def speech_level_db(x: np.ndarray, rate: int) -> float | None:
+    """The active level, or None for silence and for faint, steady sound such as dither."""
+    level = active_level_db(x, rate)
+    if level > _FAINT_DB:
+        return level
+    size = min(len(x), round(_FRAME_SECONDS * rate))
+    frames = frame_view(without_dc(x)[0], size, size)
+    power = np.einsum("ij,ij->i", frames, frames, dtype=float)
+    power = power[power > 0]  # digital silence around dither is no contrast
+    rises = len(power) and power.max() > np.percentile(power, 25) * 10 ** (_LEAST_RISE_DB / 10)
+    return level if rises else None
 
 
 @kernel

@@ -3,10 +3,12 @@
 A *tree* is what TOML gives: tables, lists and plain values, with such draws anywhere in it.
 """
 
+import functools
 import itertools
 import math
-from collections.abc import Callable, Container
-from typing import Any
+from collections.abc import Callable
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
 from tetrasim.core.errors import ChannelError
 
@@ -63,34 +65,60 @@ def _extremes_of_draw(draw: dict[str, Any], path: str) -> list[Any]:
     return extremes(values, path)[0]
 
 
+@functools.cache
+def _alternatives(kind: Any) -> tuple[Any, ...]:
+    """The members of a union, or the one type, without their constraints."""
+    if get_origin(kind) is Annotated:
+        return _alternatives(get_args(kind)[0])
+    if get_origin(kind) in (Union, UnionType):
+        return tuple(member for option in get_args(kind) for member in _alternatives(option))
+    return (kind,)
+
+
+@functools.cache
+def _kind_under(kind: Any, name: str | int, tag: str | None) -> Any:
+    """The type of a field or an element. `tag` is the table's `type`, which chooses from a union."""
+    for option in _alternatives(kind):
+        origin, arguments = get_origin(option), get_args(option)
+        if isinstance(name, int):
+            if origin is list or (origin is tuple and arguments[-1] is ...):
+                return arguments[0]
+            if origin is tuple:
+                return arguments[name]
+        elif origin is dict:
+            return arguments[1]
+        elif hasattr(option, "__struct_config__") and option.__struct_config__.tag in (None, tag):
+            return get_type_hints(option).get(name, Any)
+    return Any
+
+
 def draw(
-    tree: Any,
-    fraction: Callable[[str], float],
-    whole_fields: Container[str],
-    drawn: dict[str, Any],
-    path: str = "",
+    tree: Any, kind: Any, fraction: Callable[[str], float], drawn: dict[str, Any], path: str = ""
 ) -> Any:
     """Replace each draw by a value, and note it in `drawn` under its dotted path.
 
-    `fraction(path)` gives a random number in [0, 1). A range in one of the `whole_fields` gives
-    a whole number, with both ends included.
+    `fraction(path)` gives a random number in [0, 1). `kind` is the type that the tree will be
+    converted to. Where that has whole numbers only, a range gives one, with both ends included.
     """
     if not isinstance(tree, _BRANCHES):
         return tree
     if not _is_draw(tree):
-        result = tree.copy()
+        result, tag = tree.copy(), None
+        if isinstance(tree, dict) and "type" in tree:
+            tag = draw(tree["type"], str, fraction, drawn, _join(path, "type"))
         for name, branch in tree.items() if isinstance(tree, dict) else enumerate(tree):
             if isinstance(branch, _BRANCHES):
-                result[name] = draw(branch, fraction, whole_fields, drawn, _join(path, name))
+                inner = _kind_under(kind, name, tag)
+                result[name] = draw(branch, inner, fraction, drawn, _join(path, name))
         return result
 
     assert isinstance(tree, dict)
     if "choice" in tree:
         chosen = tree["choice"][int(fraction(path) * len(tree["choice"]))]
-        value = draw(chosen, lambda inner: fraction(inner + "?"), whole_fields, {}, path)
+        value = draw(chosen, kind, lambda inner: fraction(inner + "?"), {}, path)
     else:
         low, high = tree["uniform"]
-        if path.rpartition(".")[2] in whole_fields:
+        if int in _alternatives(kind) and float not in _alternatives(kind):
             value = low + int(fraction(path) * (high - low + 1))
         else:
             value = low + fraction(path) * (high - low)

@@ -80,20 +80,6 @@ def convert(table: Any, kind: type[T], folder: Path) -> T:
         raise ChannelError(f"{place[:-1]}: {problem}" if place else problem) from None
 
 
-def whole_number_fields(kind: type) -> frozenset[str]:
-    """The names of the integer fields of a type and of the types inside it."""
-    from msgspec import inspect
-
-    def search(name: str, info: Any) -> set[str]:
-        if isinstance(info, inspect.IntType):
-            return {name}
-        inside = [(name, option) for option in getattr(info, "types", ())]
-        inside += [(field.name, field.type) for field in getattr(info, "fields", ())]
-        return {found for pair in inside for found in search(*pair)}
-
-    return frozenset(search("", inspect.type_info(kind)))
-
-
 def read_toml(path: Path, names: Container[str] = ()) -> dict[str, Any]:
     """Read a TOML file. The letter case of its keys matters only in tables of the user's `names`."""
     try:

@@ -1,10 +1,10 @@
 """The `level` stage."""
 
-import math
+from typing import ClassVar
 
 import numpy as np
 
-from tetrasim.audio.levels import active_level_db, amplitude
+from tetrasim.audio.levels import amplitude, speech_level_db
 from tetrasim.core.errors import ChannelError
 from tetrasim.stages.base import Context, Gain, Level, Rate, Stage
 
@@ -13,6 +13,8 @@ _MAX_GAIN_DB = 120  # what is quieter still is not speech
 
 class LevelStage(Stage, frozen=True, kw_only=True):
     """Apply `gain_db`, or bring the active speech level to `target_db` or into `range_db`."""
+
+    algorithm: ClassVar[int] = 2
 
     gain_db: Gain | None = None
     target_db: Level | None = None
@@ -30,10 +32,13 @@ class LevelStage(Stage, frozen=True, kw_only=True):
     def apply(self, x: np.ndarray, context: Context) -> np.ndarray:
         gain_db = self.gain_db
         if gain_db is None:
-            level = active_level_db(x, context.rate)
+            level = speech_level_db(x, context.rate)
             low, high = self.range_db or (self.target_db or 0,) * 2
-            gain_db = 0.0 if level == -math.inf else min(max(level, low), high) - level
-            gain_db = min(gain_db, _MAX_GAIN_DB)
+            if level is None:
+                gain_db = 0.0
+                context.events["no_speech"] = True
+            else:
+                gain_db = min(min(max(level, low), high) - level, _MAX_GAIN_DB)
             context.events["gain_db"] = round(gain_db, 2)
         x *= amplitude(gain_db)
         return x

@@ -8,25 +8,39 @@ import numpy as np
 from msgspec import Meta
 
 from tetrasim.audio.filters import apply_fir, design
-from tetrasim.audio.levels import active_level_db, amplitude, level_db, mix_in
+from tetrasim.audio.levels import amplitude, level_db, mix_in, speech_level_db, without_dc
 from tetrasim.audio.loops import Loop, make_loop
 from tetrasim.audio.noises import GENERATORS
 from tetrasim.audio.sounds import collection, read_sound
 from tetrasim.core.errors import ChannelError
 from tetrasim.core.files import cached_until_changed
 from tetrasim.core.names import choose
-from tetrasim.stages.base import Context, Curve, Gain, Level, Stage
+from tetrasim.stages.base import Context, Curve, Gain, Hertz, Level, Stage
+
+_NOMINAL_SPEECH_DB = -26  # the level at which ITU-T tests speech codecs
+_OUT_OF_BAND_DB = 60
 
 
 @cached_until_changed
 def _read_loop(path: Path, rate: int) -> Loop:
-    return make_loop(*read_sound(path, rate))
+    x, _ = read_sound(path, rate)
+    return make_loop(without_dc(x)[0], rate)  # DC cannot be heard, and would count as noise
+
+
+def _in_band(x: np.ndarray, band_hz: tuple[float, float], rate: int) -> np.ndarray:
+    """Only to be measured: the band has sharp edges, and the ends wrap around."""
+    from scipy import fft
+
+    size = fft.next_fast_len(len(x), real=True)
+    spectrum, hz = fft.rfft(x, size), fft.rfftfreq(size, 1 / rate)
+    spectrum[(hz < band_hz[0]) | (hz > band_hz[1])] = 0
+    return fft.irfft(spectrum, size)[: len(x)]
 
 
 class Noise(Stage, frozen=True, kw_only=True):
     """Add a generated `kind` of noise, or a recording from `file`, at `snr_db` or `level_db`."""
 
-    algorithm: ClassVar[int] = 2
+    algorithm: ClassVar[int] = 3
 
     kind: str = "recording"
     file: Path | None = None
@@ -35,6 +49,7 @@ class Noise(Stage, frozen=True, kw_only=True):
     hz: Annotated[float, Meta(ge=5, le=450)] | None = None
     talkers: Annotated[int, Meta(ge=1, le=100)] = 6
     points: Curve | None = None  # a filter for the noise, before its level is set
+    band_hz: tuple[Hertz, Hertz] | None = None  # in which the levels are measured
 
     def __post_init__(self) -> None:
         self._set("kind", choose(self.kind, ("recording", "babble", *GENERATORS), "kind"))
@@ -42,6 +57,8 @@ class Noise(Stage, frozen=True, kw_only=True):
         self._rising("points")
         if (self.file is None) != (self.kind in GENERATORS):
             raise ChannelError(f"give a file, or else a kind out of {', '.join(GENERATORS)}")
+        if self.band_hz and self.band_hz[0] >= self.band_hz[1]:
+            raise ChannelError(f"band_hz: the lower edge comes first, not {list(self.band_hz)}")
         if self.hz is not None and self.kind not in ("hum", "buzz"):
             raise ChannelError("hz: applies only to hum and buzz")
 
@@ -52,12 +69,25 @@ class Noise(Stage, frozen=True, kw_only=True):
         noise = self._sound(len(x), context)
         if self.points:
             noise = apply_fir(np.resize(noise, len(x)), design(self.points, context.rate, phase=1))
-        wanted = self.level_db
-        if wanted is None:
-            wanted = active_level_db(x, context.rate) - (self.snr_db or 0)
-        if (found := level_db(noise, len(x))) > -math.inf:
-            mix_in(x, noise, amplitude(wanted - found))
+        measured = noise
+        if self.band_hz:
+            measured = _in_band(np.resize(noise, len(x)), self.band_hz, context.rate)
+        found = level_db(measured, len(x))
+        if self.band_hz and found < level_db(noise) - _OUT_OF_BAND_DB:
+            raise ChannelError(f"band_hz: the noise has next to nothing in {list(self.band_hz)} Hz")
+        if found > -math.inf:
+            mix_in(x, noise, amplitude(self._wanted_db(x, context) - found))
         return x
+
+    def _wanted_db(self, x: np.ndarray, context: Context) -> float:
+        if self.level_db is not None:
+            return self.level_db
+        speech = _in_band(x, self.band_hz, context.rate) if self.band_hz else x
+        level = speech_level_db(speech, context.rate)
+        if level is None:  # the surroundings are there whether or not anyone speaks
+            level = _NOMINAL_SPEECH_DB
+            context.events["no_speech"] = True
+        return level - (self.snr_db or 0)
 
     def _sound(self, count: int, context: Context) -> np.ndarray:
         """`count` samples of it, or fewer that repeat."""

@@ -30,6 +30,9 @@ ARGUMENT = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _TRIAL_RATE = 48000
+# These mix delayed copies, so their arguments decide whether the sound stays in time.
+_DELAYING = ("biquad", "chorus", "echo", "echos", "fir", "flanger", "phaser", "reverb")
+_CLICK_RATE, _MOST_DELAY_MS = 8000, 2
 
 
 @functools.cache
@@ -55,34 +58,52 @@ def _words(effect: str | list[str | float]) -> list[str]:
     return [name, *words[1:]]
 
 
+def _run(words: list[str], x: np.ndarray, rate: int) -> tuple[np.ndarray, str]:
+    raw = ["-t", "f32", "-r", str(rate), "-c", "1", "-"]
+    # No dither, and the same random numbers in each run.
+    status, output, messages = _pysox()(["sox", "-D", "-R", "-V2", *raw, *raw, *words], x, False)
+    if status:
+        reason = (messages or "it could not be run").strip().splitlines()[0]
+        raise ChannelError(f"effects: SoX failed at {rate} Hz: {reason}")
+    return np.frombuffer(bytearray(output), np.float32), messages
+
+
+def _check_timing(words: list[str]) -> None:
+    """Refuse an effect after which a click first arrives, at half its peak or more, out of time."""
+    click, moment = np.zeros(2 * _CLICK_RATE, np.float32), _CLICK_RATE // 2
+    click[moment] = 0.1
+    response = abs(_run(words, click, _CLICK_RATE)[0])
+    delay_ms = 1000 * ((response >= response.max() / 2).argmax() - moment) / _CLICK_RATE
+    if response.any() and abs(delay_ms) > _MOST_DELAY_MS:
+        raise ChannelError(
+            f"effects: `{' '.join(words)}` moves the sound by {delay_ms:.0f} ms, so alignments "
+            "would not hold; keep its direct sound"
+        )
+
+
 class Sox(Stage, frozen=True, kw_only=True):
     """Apply `effects`, each written as for SoX: ``"highpass 300"`` or ``["overdrive", 10]``."""
 
     effects: list[str | list[str | float]]
 
     def prepare(self) -> None:
-        self._run(np.zeros(16, np.float32), _TRIAL_RATE)
+        self._through(np.zeros(16, np.float32), _TRIAL_RATE)
+        for words in map(_words, self.effects):
+            if words[0] in _DELAYING:
+                _check_timing(words)
 
     def fingerprint(self) -> str:
         return subprocess.check_output(["sox", "--version"], text=True).split()[-1]
 
     def apply(self, x: np.ndarray, context: Context) -> np.ndarray:
         context.clipped_samples = limit(x)  # SoX computes in integers
-        y, messages = self._run(x, context.rate)
+        y, messages = self._through(x, context.rate)
         context.clipped_samples += sum(map(int, re.findall(r"clipped (\d+) samples", messages)))
         return fit_length(y, len(x))
 
-    def _run(self, x: np.ndarray, rate: int) -> tuple[np.ndarray, str]:
+    def _through(self, x: np.ndarray, rate: int) -> tuple[np.ndarray, str]:
         try:
             words = [word for effect in self.effects for word in _words(effect)]
         except ValueError as error:
             raise ChannelError(str(error)) from None
-        raw = ["-t", "f32", "-r", str(rate), "-c", "1", "-"]
-        # No dither, and the same random numbers in each run.
-        status, output, messages = _pysox()(
-            ["sox", "-D", "-R", "-V2", *raw, *raw, *words], x, False
-        )
-        if status:
-            reason = (messages or "it could not be run").strip().splitlines()[0]
-            raise ChannelError(f"effects: SoX failed at {rate} Hz: {reason}")
-        return np.frombuffer(bytearray(output), np.float32), messages
+        return _run(words, x, rate)

@@ -8,9 +8,11 @@ from tetrasim.core.drawn import draw, extremes
 from tetrasim.core.errors import ChannelError, CodecError, TetrasimError, describe
 from tetrasim.core.names import choose, load_object, plain
 from tetrasim.core.seeds import Seeds
-from tetrasim.core.settings import convert, whole_number_fields
+from tetrasim.core.settings import convert
 from tetrasim.stages import STAGES
 from tetrasim.stages.base import Stage
+
+_OFF_CENTRE = 0.382
 
 
 class StageSpec:
@@ -27,13 +29,19 @@ class StageSpec:
             built = [self._build(fields) for fields in extremes(self._fields)]
             for stage, _ in built:
                 stage.prepare()
+            if len(built) > 1:
+                self._try_inside_of_ranges()
         except (TetrasimError, OSError) as error:
             kind = CodecError if isinstance(error, CodecError) else ChannelError
             raise kind(f"stage {name}: {describe(error)}") from None
         self.extremes = [stage for stage, _ in built]
         self.optional = any(probability < 1 for _, probability in built)
         self._fixed = built[0] if len(built) == 1 else None
-        self._whole = frozenset() if self._fixed else whole_number_fields(self._kind)
+
+    def _try_inside_of_ranges(self) -> None:
+        """Some fields, such as a bit rate, take both ends of a range and little between them."""
+        fields = draw(self._fields, self._kind, lambda _: _OFF_CENTRE, {})
+        self._build(fields)[0].prepare()
 
     def _build(self, fields: dict[str, Any]) -> tuple[Stage, float]:
         probability = fields.pop("probability", 1)
@@ -45,7 +53,7 @@ class StageSpec:
         """The stage for one utterance, or None if it is left out. Adds its values to `drawn`."""
         values: dict[str, Any] = {}
         stage, probability = self._fixed or self._build(
-            draw(self._fields, seeds.fraction, self._whole, values, self.name)
+            draw(self._fields, self._kind, seeds.fraction, values, self.name)
         )
         if self.optional:
             applied = drawn[f"{self.name}.applied"] = seeds.fraction(self.name + "?") < probability

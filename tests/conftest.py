@@ -44,3 +44,10 @@ def clip(tmp_path):
 def own_data_directory(tmp_path_factory, monkeypatch):
     """No test sees or changes what the user has imported."""
     monkeypatch.setenv("TETRASIM_DATA_DIR", str(tmp_path_factory.mktemp("user-data")))
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """An empty working folder."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path

@@ -110,3 +110,25 @@ def tree(folder):
     """The bytes of each file that is not hidden."""
     files = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
     return {str(p): (folder / p).read_bytes() for p in files if not p.parts[0].startswith(".")}
+
+
+def put(name, content):
+    """Write text, or rows as JSONL, in a folder made if need be."""
+    (path := Path(name)).parent.mkdir(parents=True, exist_ok=True)
+    if not isinstance(content, str):
+        return write_rows(path, content)
+    path.write_text(content, "utf-8", newline="")
+    return path
+
+
+def put_tones(name, *hz, seconds=1.0, rate=16000):
+    """A file with one tone on each track."""
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    soundfile.write(name, np.stack([tone(each, seconds, rate) for each in hz], 1), rate)
+
+
+def pitches(x, rate):
+    """The frequencies that are strong, to the nearest 100 Hz."""
+    spectrum = abs(np.fft.rfft(x * np.hanning(len(x))))
+    strong = np.flatnonzero(spectrum > spectrum.max() / 4) * rate / len(x)
+    return sorted({int(round(hz, -2)) for hz in strong})

@@ -1,4 +1,7 @@
 import json
+import os
+import shutil
+import subprocess
 import tracemalloc
 
 import av
@@ -9,8 +12,8 @@ import soxr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.helpers import cli, db, pcm_of, refused, snr, tone
-from tetrasim import TetrasimError, read_audio
+from tests.helpers import cli, db, pcm_of, refused, rows, snr, tone
+from tetrasim import TetrasimError, load_channel, mix_down, read_audio
 from tetrasim.audio.resampling import gather, resample
 
 
@@ -149,3 +152,98 @@ def test_a_tag_that_is_not_utf_8_does_not_matter(tmp_path):
     size = data.index(b"data") + 4  # never closed, so that FFmpeg reads it
     path.write_bytes(data[:size] + bytes(4) + data[size + 4 :])
     assert len(read_audio(path)[0]) == 8000
+
+
+needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs FFmpeg's program")
+
+
+def encoded(path, hz, *options):
+    """Two seconds of a tone, as FFmpeg writes them."""
+    soundfile.write(source := path.with_name("tone.aiff"), tone(hz, 2, 16000), 16000)
+    subprocess.run(["ffmpeg", "-y", "-v", "error", "-i", source, *options, path], check=True)
+    source.unlink()
+    return path.read_bytes()
+
+
+def pitch_at(x, rate, seconds):
+    return abs(np.fft.rfft(x[round(seconds * rate) :][:rate])).argmax()
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize(
+    ("suffix", "second", "between"),
+    [
+        ("ogg", [], b""),
+        ("ogg", ["-c:a", "libopus", "-ac", "2"], b""),
+        ("opus", [], b""),
+        ("mp3", [], b""),
+        ("mp3", [], b"\xaa" * 26),
+        ("mp3", ["-ar", "44100", "-ac", "2"], bytes(5000)),
+        ("aac", ["-ar", "8000"], b""),
+        ("flac", [], b""),
+        ("wav", ["-ar", "8000"], b""),
+        ("au", [], b""),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_recordings_that_were_joined_are_read_to_the_end(tmp_path, suffix, second, between):
+    path = tmp_path / f"log.{suffix}"
+    path.write_bytes(encoded(path, 400) + between + encoded(path, 1000, *second))
+    x, rate = read_audio(path)
+    assert (rate, pitch_at(x, rate, 0.5), pitch_at(x, rate, 2.7)) == (16000, 400, 1000)
+    assert 4 <= len(x) / rate < 4.3
+
+
+@needs_ffmpeg
+def test_a_recorders_folder_is_read_whole(tmp_path):
+    (source := tmp_path / "in").mkdir()
+    forms = {
+        "a.3gp": ["-c:a", "aac"],
+        "b.gsm": ["-ar", "8000"],
+        "c.ul": ["-ar", "8000"],
+        "d.g722": [],
+        "e.raw": ["-f", "s16le"],
+        "f.raw": ["-f", "wav", "-ar", "8000"],  # a header goes before the name
+        "g.001": ["-f", "wav"],
+        "h.mkv": [],
+    }
+    for name, options in forms.items():
+        encoded(source / name, 700, *options)
+    assert "e.raw: has no header" in cli("corpus", source, tmp_path / "out", status=1).err
+    cli("corpus", source, tmp_path / "out", "--raw-rate", 16000)
+    made = rows(tmp_path / "out" / "manifest.jsonl")
+    assert [row["id"] for row in made] == list(forms)
+    for row in made:
+        assert pitch_at(*read_audio(tmp_path / "out" / row["audio_filepath"]), 0.5) == 700
+        assert row["duration"] == pytest.approx(2, abs=0.1)
+
+
+def test_raw_samples_need_their_rate(tmp_path, speech):
+    pcm = np.round(speech * 32767).astype("<i2")
+    pcm[0] = -1025  # the bytes that begin a frame of MP3
+    pcm.tofile(raw := tmp_path / "call.raw")
+    assert "--raw-rate" in refused("run", raw, tmp_path / "out.wav")
+    cli("run", raw, tmp_path / "out.wav", "-c", "narrowband", "--raw-rate", 8000)
+    assert np.array_equal(pcm_of(tmp_path / "out.wav"), pcm)
+
+
+def test_shorten_with_mu_law_goes_through_sph2pipe(tmp_path, monkeypatch):
+    header = b"NIST_1A\n   1024\nsample_coding -s27 ulaw,embedded-shorten-v2.00\nend_head\n"
+    (tmp_path / "call.sph").write_bytes(header.ljust(2000))
+    (tmp_path / "wav.scp").write_text("b sph2pipe -f wav -p -c 2 call.sph |\n")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert "needs LDC's sph2pipe" in refused("run", tmp_path / "call.sph", tmp_path / "a.wav")
+
+    soundfile.write(tmp_path / "decoded", np.stack([tone(300), tone(700)], 1), 8000, format="WAV")
+    (tmp_path / "sph2pipe").write_text(f'#!/bin/sh\n/bin/cp "{tmp_path}/decoded" "$5"\n')
+    os.chmod(tmp_path / "sph2pipe", 0o755)
+    cli("corpus", tmp_path / "wav.scp", tmp_path / "out", "-c", "narrowband")
+    assert pitch_at(*read_audio(tmp_path / "out" / "audio" / "b.flac"), 0) == 700
+
+
+def test_a_batch_is_not_taken_for_one_recording(speech):
+    many = np.outer([1, 0, 0, -1], speech)
+    for audio in (many, many.T):
+        with pytest.raises(TetrasimError, match="4 clips or 4 channels"):
+            load_channel("tetra")(audio, 8000)
+        assert np.array_equal(mix_down(audio), speech)

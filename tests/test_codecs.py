@@ -15,6 +15,7 @@ from tetrasim.audio.concealment import conceal
 from tetrasim.audio.samples import to_pcm
 from tetrasim.codecs import CODECS, amr, native, telephony
 from tetrasim.codecs.amr import MODES
+from tetrasim.codecs.native import bundled_library
 
 VARIANTS = [{"name": name} for name in CODECS]
 VARIANTS += [{"name": "g726", "bitrate": bitrate} for bitrate in (16000, 24000, 40000)]
@@ -201,3 +202,12 @@ def test_gsm_is_the_same_with_and_without_the_systems_library(speech, monkeypatc
     monkeypatch.setattr(telephony, "_libgsm", lambda: None)
     expected = [codec.encode(pcm), codec.decode(codec.encode(pcm)), codec.decode(garbage)]
     assert all(map(np.array_equal, found, expected))
+
+
+def test_a_library_in_a_packages_own_folder_is_found(tmp_path, monkeypatch):
+    """That is where pycodec2's wheel for Windows has it."""
+    (home := tmp_path / "a_wheel").mkdir()
+    for name in ("__init__.py", "libgcc_s_seh-1.dll", "libcodec2.dll"):
+        (home / name).touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    assert bundled_library("codec2", "a_wheel") == str(home / "libcodec2.dll")

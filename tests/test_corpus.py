@@ -92,13 +92,15 @@ def test_keys_are_carried_over_and_brought_up_to_date(source, tmp_path):
 
 
 def test_a_recording_with_segments_is_transformed_whole_and_once(clip, tmp_path):
-    segments = [{"audio_filepath": clip.name, "offset": at, "duration": 2} for at in (9, 1.5, 99)]
+    starts = 8.5, 1.5, 9, 99
+    segments = [{"audio_filepath": clip.name, "offset": at, "duration": 2} for at in starts]
     finished = cli("corpus", write_rows(tmp_path / "m.jsonl", segments), tmp_path / "out", status=1)
     assert "clip.flac@99.0: begins after the end" in finished.err
+    assert "clip.flac@9.0: ends 0.91 s after its recording" in finished.err
     found = [
         (r["id"], r["offset"], r["duration"]) for r in rows(tmp_path / "out" / "manifest.jsonl")
     ]
-    assert found == [("clip.flac@9.0", 9, 1.09), ("clip.flac@1.5", 1.5, 2)]
+    assert found == [("clip.flac@8.5", 8.5, 1.59), ("clip.flac@1.5", 1.5, 2)]
     cli("run", clip, tmp_path / "whole.wav")
     assert np.array_equal(pcm_of(tmp_path / "out" / "clip.flac"), pcm_of(tmp_path / "whole.wav"))
 
@@ -116,7 +118,6 @@ def test_a_manifest_as_windows_saves_it_reads_alike(source, tmp_path):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ('{"audio_filepath": "s0/u0.wav"}', "'s0/u0.wav' is there twice"),
         ('{"audio_filepath": "other.wav", "id": "s0/u0.wav"}', "twice"),
         ('{"path": "s0/u3.wav"}', "line 2: needs a path under audio_filepath; its keys are path"),
         ('{"audio_filepath": "s0/u3.wav", "offset": -1}', "line 2: offset"),

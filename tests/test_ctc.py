@@ -1,9 +1,11 @@
 """These download facebook/wav2vec2-base-960h, and skip without the extra ctc."""
 
+import csv
+
 import numpy as np
 import pytest
 
-from tests.helpers import cli, spawn, speech_at, write_rows
+from tests.helpers import ROOT, cli, put, refused, spawn, speech_at, write_rows
 from tetrasim import score, write_audio
 from tetrasim.asr.language_model import read_arpa
 
@@ -44,3 +46,25 @@ def test_a_loose_unigram_file_works_and_kenlm_says_nothing(clip, tmp_path):
     )
     assert score({"a": TEXT}, {"a": finished.stdout.partition(" ")[2]}).wer < 12
     assert "Loading the LM" not in finished.stderr
+
+
+def test_a_binary_model_in_lower_case_gives_what_its_arpa_file_gives(clip, here):
+    """lower-case.klm is KenLM's build_binary of the model that is made here."""
+    cli("asr", "lm", put("text", f"u {TEXT}\n"), "lm.arpa", "--order", 2)
+    for name, lm in (("a", "lm.arpa"), ("b", ROOT / "tests" / "stored" / "lower-case.klm")):
+        cli("asr", "decode", MODEL, clip, "-o", name, "--lm", lm)
+    assert (here / "a").read_text() == (here / "b").read_text()
+    assert score({"a": TEXT}, {"a": (here / "b").read_text().partition(" ")[2]}).wer < 12
+
+
+def test_a_recipes_results_name_its_judge(clip, here):
+    put("m.jsonl", [{"audio_filepath": clip.name, "text": TEXT}])
+    recipe = f'version = 1\ntitle = "A"\njudge = "{MODEL}"\ndata.test = ["m.jsonl"]\n'
+    put("r.toml", recipe + '[[table]]\ntitle = "B"\n')
+    assert MODEL in cli("experiment", "r.toml", "-o", "out").out
+    with open("out/results.csv") as file:
+        (row,) = csv.DictReader(file)
+    assert (row["recogniser"], row["frontend"], float(row["wer"]) < 12) == (MODEL, "", True)
+    assert MODEL in (here / "out" / "report.html").read_text()
+    put("r.toml", recipe + '[[table]]\ntitle = "B"\nmethods = ["htk+cmc"]\n')
+    assert "a judge is not trained" in refused("experiment", "r.toml", "-o", "out")

@@ -155,7 +155,7 @@ def test_encode_and_decode_use_whole_frames(speech, tmp_path):
     y = pcm_of(tmp_path / "out.wav")
     assert len(y) == 34 * 240
     assert np.array_equal(y[40:8041], to_pcm(load_channel("tetra")(speech[:8001], 8000)))
-    for size, cause in [(277, "whole number of frames"), (276 * 50, "not a TETRA serial file")]:
+    for size, cause in [(275, "less than one frame"), (276 * 50, "not a TETRA serial file")]:
         (tmp_path / "bits").write_bytes((tmp_path / "in.raw").read_bytes()[:size])
         assert cause in refused("codec", "decode", tmp_path / "bits", tmp_path / "x.wav", *own)
 

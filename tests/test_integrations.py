@@ -3,14 +3,16 @@
 import io
 import pickle
 import random
+import zipfile
 
 import numpy as np
 import pytest
 import soundfile
 
 from tests.helpers import db, lag, speech_at
-from tetrasim import load_channel
+from tetrasim import TetrasimError, load_channel
 from tetrasim.audio.samples import to_pcm
+from tetrasim.audio.writing import encode_audio
 
 X = speech_at(16000)[8000:12001]
 STARTS = ["fork", "spawn"]
@@ -175,3 +177,75 @@ def test_datasets_map(clip):
         assert np.array_equal(
             soundfile.read(io.BytesIO(row["audio"]["bytes"]), dtype="int16")[0], to_pcm(expected)
         )
+
+
+def through_dataset(item, **options):
+    module = pytest.importorskip("tetrasim.integrations.torch", exc_type=ImportError)
+    dataset = module.ChannelDataset([item], **options)
+    dataset.set_epoch(0)
+    return dataset[0]
+
+
+def expected_of(x):
+    return load_channel("tetra-field", rate=16000)(x, 16000, key="0")
+
+
+def test_torch_audio_keeps_its_shape_and_type():
+    torch = pytest.importorskip("torch")
+    expected = expected_of(X)
+    assert np.array_equal(through_dataset(X[:, None], sample_rate=16000), expected[:, None])
+    assert through_dataset(np.stack([X, X], 1), sample_rate=16000).shape == (4001, 2)
+    pcm = through_dataset(torch.from_numpy(to_pcm(X)), sample_rate=16000)
+    assert (pcm.dtype, pcm.tolist()) == (torch.int16, to_pcm(expected).tolist())
+    for dtype in (torch.bfloat16, torch.float16, torch.float64):
+        x = torch.from_numpy(X).to(dtype)
+        wanted = torch.from_numpy(expected_of(x.float().numpy())).to(dtype)
+        assert torch.equal(through_dataset(x, sample_rate=16000), wanted)
+
+
+def test_torch_audio_that_says_its_rate_is_believed():
+    audio = {"array": X, "sampling_rate": 16000, "path": "a.wav"}
+    for found in (
+        through_dataset(audio),
+        through_dataset({"audio": audio}, sample_rate=8000)["audio"],
+    ):
+        assert np.array_equal(found["array"], expected_of(X)) and found["path"] == "a.wav"
+    with pytest.raises(TetrasimError, match="sample_rate="):
+        through_dataset(X)
+    with pytest.raises(TetrasimError, match="not str"):
+        through_dataset(("a.wav", X), sample_rate=16000)
+
+
+def test_a_torchcodec_decoder_stays_one():
+    decoders = pytest.importorskip("torchcodec.decoders")
+    decoder = through_dataset({"audio": decoders.AudioDecoder(encode_audio(X, 16000, "wav"))})[
+        "audio"
+    ]
+    assert np.array_equal(decoder.get_all_samples().data[0].numpy(), expected_of(X))
+
+
+def test_an_iterable_dataset_stays_one():
+    torch = pytest.importorskip("torch")
+    from tetrasim.integrations.torch import ChannelDataset
+
+    class Stream(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            return iter([X, X])
+
+    dataset = ChannelDataset(Stream(), sample_rate=16000)
+    seen = epochs(dataset, "fork", before=dataset.set_epoch)
+    assert len(set(seen)) == 8  # two items, two workers, two epochs
+    assert epochs(dataset, "fork", before=dataset.set_epoch) == seen
+
+
+def test_datasets_map_on_a_zipped_audiofolder(clip, tmp_path):
+    datasets = pytest.importorskip("datasets")
+    from tetrasim.integrations.datasets import MapChannel
+
+    with zipfile.ZipFile(tmp_path / "set.zip", "w") as archive:
+        archive.write(clip, "train/a.flac")
+    source = {"bytes": None, "path": f"zip://train/a.flac::{tmp_path / 'set.zip'}"}
+    dataset = datasets.Dataset.from_dict({"audio": [source]})
+    (row,) = dataset.cast_column("audio", datasets.Audio(decode=False)).map(MapChannel("tetra"))
+    found = soundfile.read(io.BytesIO(row["audio"]["bytes"]), dtype="int16")[0]
+    assert np.array_equal(found, to_pcm(load_channel("tetra")(speech_at(16000), 16000)))

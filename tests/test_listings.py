@@ -1,10 +1,12 @@
 import contextlib
 import csv
 import gzip
+import json
 import os
 import shlex
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,7 +14,19 @@ import soundfile
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tests.helpers import cli, db, make_corpus, refused, rows, tone, tree, write_rows
+from tests.helpers import (
+    cli,
+    db,
+    make_corpus,
+    pitches,
+    put,
+    put_tones,
+    refused,
+    rows,
+    tone,
+    tree,
+    write_rows,
+)
 from tetrasim import TetrasimError, read_audio, write_audio
 from tetrasim.corpus.commands import parse_command
 from tetrasim.corpus.formats import open_listing
@@ -117,6 +131,7 @@ def test_the_sides_of_a_call_stay_apart(tmp_path, files):
         "flac -cds a.flac | sox -t wav - -t wav - speed 0.9",
         "lame --decode --quiet a.mp3 -",
         "cat a.wav",
+        "flac -cds a.flac | sox --vol 0.75 -t wav - -t wav -",
     ],
 )
 def test_usual_decoder_commands_need_no_shell(command):
@@ -384,3 +399,79 @@ def test_listings_as_other_programs_export_them(tmp_path, name, content):
     cli("corpus", tmp_path / name, tmp_path / "out", "-c", "narrowband")
     (row,) = rows(tmp_path / "out" / "manifest.jsonl")
     assert (row["id"], row["text"], row["speaker"]) == ("a.wav", 'Say "b"', "s")
+
+
+def test_a_side_in_reco2file_and_channel_is_taken_if_the_file_has_sides(here):
+    put_tones("call.wav", 400, 1000)
+    put_tones("mono.wav", 700)
+    put("d/wav.scp", "a cat call.wav |\nb call.wav\nc mono.wav\n")
+    put("d/reco2file_and_channel", "a x A\nb y B\nc z B\n")
+    cli("corpus", "d", "out", "-c", "narrowband")
+    found = [pitches(*read_audio(f"out/audio/{name}.flac")) for name in "abc"]
+    assert found == [[400], [1000], [700]]
+
+
+def test_kaldi_accounts_for_each_line(here):
+    put_tones("a.wav", 400)
+    put("d/wav.scp", "r a.wav\nspare a.wav\n")
+    put("d/segments", "u1 r 0 0.5\nu2 r 0.5 1.4\nu3 r 0.5 1.6\n")
+    put("d/text", "U1 one\nu2 two\nu3 three\n")
+    put("d/feats.scp", "u1 old.ark:3\n")
+    finished = cli("corpus", "d", "out", status=1)
+    assert "Read 3 utterances, 2 with text." in finished.out
+    assert [row["name"] for row in rows("out/left-out.jsonl")] == ["spare", "U1", "feats.scp"]
+    # Kaldi's extract-segments allows half a second past the end.
+    assert table(here / "out" / "segments") == {"u1": "r 0.0 0.5", "u2": "r 0.5 1.0"}
+    assert "u3: ends 0.6 s after" in cli("features", "d", "features", status=1).err
+    put("d/text", "u1 one\nu1 won\n")
+    assert "text: the id 'u1' is there twice" in refused("corpus", "d", "out")
+
+
+def test_kaldis_stm_follows_the_copies(here):
+    put_tones("call.wav", 400, 1000)
+    put("d/wav.scp", "call-A call.wav\ncall-B call.wav\n")
+    put("d/reco2file_and_channel", "call-A call A\ncall-B call B\n")
+    put("d/stm", ";; a call\ncall A ann 0 1 <O> one two\ncall B ben 0 1 <O> three\n")
+    cli("corpus", "d", "out", "--copies", 2, "--suffix", "-radio")
+    words = {"A": ["one", "two"], "B": ["three"]}
+    sides = sorted(line.split() for line in table(here / "out" / "reco2file_and_channel").values())
+    assert sides == [[f"call-radio-copy{n}", side] for n in (0, 1) for side in "AB"]
+    put(
+        "hyp.ctm",
+        "".join(f"{f} {s} 0.{n} 0.1 {w}\n" for f, s in sides for n, w in enumerate(words[s])),
+    )
+    scored = json.loads(cli("wer", "out/stm", "hyp.ctm", "--format", "stm", "--json").out)
+    assert (scored["wer"], scored["words"]) == (0, 6)
+
+
+def test_a_suffix_keeps_a_source_and_its_copy_apart(here):
+    put_tones("a.wav", 400)
+    put("d/wav.scp", "s-1 a.wav\n")
+    put("d/text", "s-1 one\n")
+    put("d/utt2spk", "s-1 s\n")
+    cli("corpus", "d", "out", "--suffix", "-radio", "-c", "tetra-field")
+    assert_kaldi_accepts(here / "out")
+    found = [table(here / "out" / name) for name in ("text", "utt2spk", "utt2uniq")]
+    assert found == [{"s-1-radio": value} for value in ("one", "s", "s-1")]
+    cli("corpus", "d", "plain", "-c", "tetra-field")
+    assert (
+        Path("out/audio/s-1-radio.flac").read_bytes() == Path("plain/audio/s-1.flac").read_bytes()
+    )
+    assert "another suffix" in refused("corpus", "d", "out", "-c", "tetra-field")
+
+
+def test_each_side_of_a_lhotse_cut_has_its_own_words_in_order(here):
+    put_tones("call.wav", 400, 1000)
+    source = {"type": "file", "channels": [0, 1], "source": "call.wav"}
+    said = [("two", 0.5, 0), ("yes", 0.2, 1), ("one", 0, 0)]
+    cut = {"id": "c", "start": 0, "duration": 1, "channel": [0, 1], "type": "MultiCut"}
+    cut["recording"] = {"id": "r", "sources": [source]}
+    cut["supervisions"] = [
+        {"id": text, "text": text, "start": start, "duration": 0.2, "channel": channel}
+        for text, start, channel in said
+    ]
+    put("d/cuts.jsonl", [cut])
+    cli("corpus", "d", "out")
+    assert [row["text"] for row in rows("out/manifest.jsonl")] == ["one two", "yes"]
+    put("d/supervisions.jsonl", '{"id": "cut of')
+    assert "supervisions.jsonl, line 1" in refused("corpus", "d", "other")

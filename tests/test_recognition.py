@@ -12,26 +12,28 @@ import struct
 import sys
 import tarfile
 import threading
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
+import soundfile
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tests.helpers import ROOT, cli, refused, rows, tone, write_rows
+from tests.helpers import ROOT, cli, put, refused, rows, speech_at, tone, write_rows
 from tetrasim import (
     TetrasimError,
     extract_features,
     load_recogniser,
     read_audio,
-    score,
     write_audio,
 )
 from tetrasim.asr.language_model import parse_arpa, to_arpa, train_ngrams
 from tetrasim.asr.lexicon import read_lexicon
 from tetrasim.asr.search import best_words, network, ngram_grammar
 from tetrasim.asr.training import train_recogniser
-from tetrasim.asr.transcripts import read_transcripts
+from tetrasim.corpus.audio import Audio
 from tetrasim.experiments.recipe import read_recipe
 
 PITCHES = {"a": 400, "b": 900, "c": 1700, "d": 2600}
@@ -214,57 +216,10 @@ def test_any_arpa_text_is_read_or_refused(lines):
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.text('aB(2) \t\n;#,"1.{}', max_size=20))
-def test_any_lexicon_or_transcript_is_read_or_refused(tmp_path, text):
+def test_any_lexicon_is_read_or_refused(tmp_path, text):
     (tmp_path / "file").write_text(text)
     with contextlib.suppress(TetrasimError):
         assert all(all(spoken) for spoken in read_lexicon(tmp_path / "file").values())
-    with contextlib.suppress(TetrasimError):
-        assert all(read_transcripts(tmp_path / "file")[0])
-
-
-@pytest.mark.parametrize(
-    ("reference", "hypotheses"),
-    [
-        ("u1 a b\nu2\n", "u2 x\nu1 a b\n"),
-        ("u1 a b\nu2\n", '[\n {\n "id": "u1", "text": "a b"},\n{"id": "u2", "text": "x"}]'),
-        ("<s> a b </s> (u1)\n(u2)\n", "\ufeffu1\tA B.\r\n\r\nu2 x\r\n"),
-        ('{"id": "u1", "text": "a b"}\n{"id": "u2", "text": ""}', "a b (u1 -512)\nx (u2 -3)"),
-        (
-            "u1 a b\nu2\n",
-            '{"audio_filepath": "u1", "text": "q", "pred_text": "a b"}\n{"id": "u2", "text": "x"}',
-        ),
-    ],
-)
-def test_an_insertion_in_an_empty_reference_counts(tmp_path, reference, hypotheses):
-    (tmp_path / "ref").write_bytes(reference.encode())
-    (tmp_path / "hyp").write_bytes(hypotheses.encode())
-    assert wer(tmp_path / "ref", tmp_path / "hyp") == 50
-
-
-def test_wer_reports_what_is_missing_and_compares(tmp_path):
-    (tmp_path / "ref").write_text("u1 a b c\nu2 d e\nu3 f\n")
-    (tmp_path / "hyp").write_text("u1 a x c y\nu3 f\nu9 z\n")
-    shown = cli("wer", tmp_path / "ref", tmp_path / "hyp", tmp_path / "ref").out
-    for part in (
-        "WER 66.67",
-        "1 substitution, 2 deletions, 1 insertion",
-        "1 missing, counted as deletions: u2",
-        "ignored: u9",
-        "b > x (1)",
-        ": -66.67",
-    ):
-        assert part in shown
-    (tmp_path / "other").write_text("v1 a\n")
-    assert "none of its ids" in refused("wer", tmp_path / "ref", tmp_path / "other")
-
-
-def test_intervals_are_binomial_for_independent_errors_and_wider_for_bad_speakers():
-    said = {str(i): "a" for i in range(1000)}
-    heard = {name: "ab"[int(name) < 200] for name in said}
-    assert score(said, heard).interval() == pytest.approx((17.5, 22.5), abs=0.3)
-    assert (
-        np.ptp(score(said, heard, {name: f"s{int(name) // 100}" for name in said}).interval()) > 40
-    )
 
 
 @pytest.mark.parametrize("file_format", ["kaldi", "htk", "npy"])
@@ -404,3 +359,106 @@ def test_the_download_is_checked_and_laid_out(tmp_path, monkeypatch):
 def test_an_utterance_too_long_to_align_is_refused():
     with pytest.raises(TetrasimError, match="limit of 10 minutes"):
         train_recogniser([(np.zeros((60_001, 39), "f4"), "a b")], "htk", 8000)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ab\t0.99\t0.1\t1.0\t1.0\tAA1 B\nc\tK\n",
+        "ab 1 0.2 1.1 AA1 B\nc 1 0.5 0.9 K\n",
+        "ab 1 AA0 B\nc 1 K\n",
+        "ab;0,5;AA B\nc;1;K\n",
+    ],
+)
+def test_probabilities_in_a_lexicon_are_no_phones(tmp_path, text):
+    assert read_lexicon(put(tmp_path / "a", text)) == {"ab": [("AA", "B")], "c": [("K",)]}
+
+
+def test_digits_that_are_phones_or_tones_stay(tmp_path):
+    assert read_lexicon(put(tmp_path / "a", "eux 2\nun 9 n\n"))["un"] == [("9", "n")]
+    assert read_lexicon(put(tmp_path / "a", "a ai1\nb ai4\n"))["a"] == [("ai1",)]
+
+
+def test_htk_files_have_what_their_header_says(toy, here):
+    cli("features", toy / "test" / "take 0.wav", "plain", "--format", "htk")
+    (path,) = Path("plain/feats").iterdir()
+    assert np.fromfile(path, ">i2", 6)[5] == 0o5506  # MFCC_E_D_A_Z
+    found = np.fromfile(path, ">f4", offset=12).reshape(-1, 39)
+    x = 32768 * read_audio(toy / "test" / "take 0.wav")[0].astype(float)
+    energies = [np.log(np.sum(x[80 * n :][:200] ** 2)) for n in range(len(found))]
+    assert found[:, 12] == pytest.approx(energies, abs=1e-3)
+    assert abs(found[:, :12].mean(axis=0)).max() < 1e-3
+    like = ["--compensation", "cmvn", "--like", toy / "model"]
+    cli("features", toy / "test" / "take 0.wav", "moved", "--format", "htk", *like)
+    assert np.fromfile(next(Path("moved/feats").iterdir()), ">i2", 6)[5] == 9  # USER
+
+
+def test_features_of_mixed_rates_need_one_rate(here):
+    for rate in (16000, 44100):
+        write_audio(f"in/{rate}.wav", speech_at(rate), rate)
+    assert "give --rate, such as --rate 16000" in refused("features", "in", "out")
+    cli("features", "in", "out", "--format", "npy", "--rate", 16000)
+    a, b = map(np.load, Path("out/feats").iterdir())
+    assert (a - b).std() < 0.1 * a.std()
+    options = ["--frontend", "es201108", "--loss", "0.1"]
+    assert "codebooks are for es201108 at 8000 Hz" in refused("features", "in", "dsr", *options)
+
+
+@pytest.fixture(scope="module")
+def long_recordings(toy):
+    """The test set twice over: as segments of two long files, in no order, and as loose files."""
+    loose, segments = [], []
+    for name in ("first", "second"):
+        parts, start = [], 0
+        for number, row in enumerate(rows(toy / "test.jsonl")):
+            parts.append(read_audio(toy / row["audio_filepath"])[0])
+            loose.append(row | {"id": f"{name}{number}"})
+            times = {"offset": start / 8000, "duration": len(parts[-1]) / 8000}
+            segments.append(loose[-1] | times | {"audio_filepath": f"{name}.wav"})
+            start += len(parts[-1])
+        write_audio(toy / f"{name}.wav", np.concatenate(parts), 8000)
+    order = np.random.default_rng(0).permutation(len(loose))
+    pairs = (("segments", segments), ("loose", loose))
+    return [write_rows(toy / f"{name}.jsonl", [own[i] for i in order]) for name, own in pairs]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "features {} out -j 1",
+        "features {} out -j 1 --compensation cmc --like MODEL",
+        "asr decode MODEL {} -o out -j 1",
+        "asr decode MODEL {} -o out -j 1 --compensation none",
+        "asr train {} out",
+    ],
+)
+def test_a_recording_is_decoded_once_in_any_order_of_segments(toy, long_recordings, here, command):
+    def run(source):
+        words = command.replace("MODEL", str(toy / "model")).format(source).split()
+        cli(*words)
+        made = Path("out").rename(source.stem)
+        if made.is_dir():
+            return sorted(re.split(rb"(?=(?:first|second)\d )", (made / "feats.ark").read_bytes()))
+        return made.read_bytes() if "decode" in command else load_recogniser(made).topology
+
+    with mock.patch.object(Audio, "open", autospec=True, side_effect=Audio.open) as opened:
+        of_segments = run(long_recordings[0])
+    names = [Path(call.args[0].path).name for call in opened.call_args_list]
+    assert (names.count("first.wav"), names.count("second.wav")) == (1, 1)
+    assert of_segments == run(long_recordings[1])
+
+
+def test_a_recipe_notices_which_side_is_read(toy, here):
+    x = read_audio(toy / "test" / "take 0.wav")[0]
+    soundfile.write("call.wav", np.stack([x, 0 * x], 1), 8000)
+    put("d/text", f"u {rows(toy / 'test.jsonl')[0]['text']}\n")
+    put("d/wav.scp", "u call.wav\n")
+    data = f'data = {{ train = ["{toy}/train.jsonl"], test = ["d"] }}'
+    put("r.toml", f'version = 1\ntitle = "A"\n{data}\ntable = [{{ title = "B" }}]')
+    found = []
+    for side in "AB":
+        put("d/reco2file_and_channel", f"u call {side}\n")
+        assert "d: Read 1 utterance, 1 with text." in cli("experiment", "r.toml", "-o", "out").err
+        with open("out/results.csv") as file:
+            found += [float(row["wer"]) for row in csv.DictReader(file)]
+    assert found[0] == 0 < found[1]

@@ -9,7 +9,7 @@ from scipy import special, stats
 
 from tests.helpers import cli, db, pcm_of, refused, rows, snr, stage
 from tetrasim import TetrasimError, open_codec
-from tetrasim.link.etsi_files import from_slot_file, to_slot_file
+from tetrasim.link.etsi_files import from_slot_file, to_serial, to_slot_file
 from tetrasim.link.links import Fading
 from tetrasim.link.traffic_channel import CLASSES, protect, recover
 
@@ -141,3 +141,12 @@ def test_the_manifest_records_the_links_errors(clip, tmp_path):
     assert 0.03 < row["events"]["codec.raw_bit_error_rate"] < 0.25
     assert 0 < row["events"]["codec.lost_frames"] < row["events"]["codec.frames"] == 337
     assert row["drawn"]["codec.link.model"] in ("TU5", "TU50", "BU50", "HT100", "RA130")
+
+
+def test_a_capture_that_ends_inside_a_slot_gives_its_whole_slots(tmp_path):
+    frames = np.random.default_rng(0).integers(0, 2, (6, 137))
+    (tmp_path / "bits").write_bytes(to_serial(frames) + bytes(10))
+    assert "last 10 bytes" in cli("codec", "protect", tmp_path / "bits", tmp_path / "slots").err
+    (tmp_path / "cut").write_bytes((tmp_path / "slots").read_bytes()[:-500])
+    assert "inside a slot" in cli("codec", "recover", tmp_path / "cut", tmp_path / "back").err
+    assert (tmp_path / "back").read_bytes() == to_serial(frames[:4])

@@ -16,6 +16,7 @@ _MODULES = {
     "TetrasimError": "core.errors",
     "read_audio": "audio.reading",
     "write_audio": "audio.writing",
+    "mix_down": "audio.samples",
     "open_codec": "codecs",
     "calibrate_pairs": "calibration.job",
     "calibrate_unpaired": "calibration.job",

@@ -148,10 +148,13 @@ class Channel:
         stages = (stage for spec in self._specs for stage in spec.extremes)
         return sorted({path for stage in stages for path in stage.files()})
 
+    def identities(self) -> list[list[Any]]:
+        """For each stage, all that decides what it does."""
+        return [spec.identity() for spec in self._specs]
+
     def fingerprint(self) -> str:
         """A hash of the settings, the files that they name and the versions of the algorithms."""
-        identities = [spec.identity() for spec in self._specs]
-        return hashlib.sha256(json.dumps(identities, sort_keys=True).encode()).hexdigest()
+        return hashlib.sha256(json.dumps(self.identities(), sort_keys=True).encode()).hexdigest()
 
 
 def preset_name(source: AnyPath) -> str | None:

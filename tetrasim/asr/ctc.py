@@ -1,6 +1,7 @@
 """A pretrained CTC model from Hugging Face, as a large-vocabulary judge."""
 
 import importlib
+import mmap
 import os
 import tempfile
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tetrasim.asr.language_model import END, NEVER, START, read_arpa, to_arpa, words_in
+from tetrasim.asr.language_model import END, NEVER, START, UNKNOWN, read_arpa, to_arpa, words_in
 from tetrasim.audio.resampling import resample
 from tetrasim.core.errors import CodecError, FormatError, describe
 from tetrasim.corpus.listing import Utterance
@@ -30,13 +31,22 @@ def _import(*alternatives: str) -> Any:
     raise CodecError(f"{alternatives[0]} is not installed; {INSTALL}")
 
 
+def _words_of_binary(lm: Path) -> list[str]:
+    """KenLM ends its file with the vocabulary: <unk> first, and a NUL after each word."""
+    with lm.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        if (start := data.rfind(b"<unk>\0")) < 0:
+            raise FormatError(f"{lm}: holds no vocabulary; build it again without -v, or give ARPA")
+        words = data[start:].decode(errors="replace").split("\0")
+    return [word for word in words if word not in ("", START, END, UNKNOWN)]
+
+
 @contextmanager
-def _for_kenlm(lm: Path) -> Iterator[tuple[Path, list[str] | None]]:
+def _for_kenlm(lm: Path) -> Iterator[tuple[Path, list[str]]]:
     """A file that KenLM takes, which of ARPA files is only the strictest form, and its words."""
     with lm.open("rb") as file:
         is_binary = file.read(7) == b"mmap lm"
     if is_binary:
-        yield lm, None
+        yield lm, _words_of_binary(lm)
         return
     model = {(START,): (NEVER, 0.0), (END,): (0.0, 0.0)} | read_arpa(lm)
     if max(map(len, model)) == 1:  # it needs a bigram; this one changes no probability
@@ -98,7 +108,7 @@ class CtcRecogniser:
         with _for_kenlm(lm) as (path, words):
             try:
                 with _without_stderr():  # KenLM draws a progress bar, and advertises binary files
-                    return build(_in_case_of(words or [], labels), str(path), words, alpha=weight)
+                    return build(_in_case_of(words, labels), str(path), words, alpha=weight)
             except OSError as error:
                 raise FormatError(f"{lm}: KenLM cannot read it: {describe(error)}") from None
 

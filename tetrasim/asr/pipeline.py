@@ -10,13 +10,14 @@ import numpy as np
 
 from tetrasim.asr.recogniser import Recogniser
 from tetrasim.audio.resampling import resample
-from tetrasim.core.errors import ChannelError
+from tetrasim.core.errors import ChannelError, CorpusError
 from tetrasim.core.seeds import Seeds
 from tetrasim.corpus.listing import Utterance
 from tetrasim.dsr.scheme import DsrScheme
 from tetrasim.frontend import extract_features, frontend_rate
 from tetrasim.frontend.cepstra import observations
 from tetrasim.frontend.compensation import Codebook, compensate
+from tetrasim.frontend.htk import for_htk_files
 from tetrasim.link.links import Pattern
 
 Speech = Iterable[tuple[Utterance, np.ndarray, int]]
@@ -42,6 +43,7 @@ class FeatureSource:
     scheme: DsrScheme | None = None
     losses: Pattern | None = None
     seed: int = 0
+    for_htk_files: bool = False
 
     def __post_init__(self) -> None:
         if self.scheme and self.frontend == "htk":
@@ -49,8 +51,26 @@ class FeatureSource:
 
     def __call__(self, utterance: Utterance, x: np.ndarray, rate: int) -> Features:
         wanted = frontend_rate(self.frontend, self.rate or rate)
-        values = extract_features(resample(x, rate, wanted), wanted, self.frontend)
-        return self.sent(Features(utterance, values))
+        x = resample(x, rate, wanted)
+        if self.for_htk_files and self.frontend == "htk":
+            return Features(utterance, for_htk_files(x, wanted))
+        return self.sent(Features(utterance, extract_features(x, wanted, self.frontend)))
+
+    def check_rates(self, found: dict[int, str]) -> None:
+        """Refuse a corpus whose features would not be alike. `found` has an id for each rate."""
+        used = {frontend_rate(self.frontend, self.rate or rate): rate for rate in found}
+        if len(used) > 1:
+            low, high = (used[rate] for rate in (min(used), max(used)))
+            raise CorpusError(
+                f"{found[low]} has {low} Hz and {found[high]} {high} Hz, so their features would "
+                f"differ; give --rate, such as --rate {min(used)}"
+            )
+        trained_for = self.scheme and self.scheme.codebooks.trained_for
+        if trained_for and used and trained_for != (own := (self.frontend, min(used))):
+            raise ChannelError(
+                "the DSR codebooks are for {} at {} Hz, not {} at {} Hz; make others with "
+                "`tetrasim dsr train`".format(*trained_for, *own)
+            )
 
     def sent(self, features: Features) -> Features:
         """What arrives of a front end's output."""
@@ -79,7 +99,7 @@ def speaker_groups(features: Iterable[Features]) -> Iterator[list[Features]]:
         speaker = item.utterance.speaker
         if group and (
             speaker in (None, "")
-            or speaker != group[0].utterance.speaker
+            or str(speaker) != str(group[0].utterance.speaker)
             or frames > _MOST_FRAMES_TOGETHER
         ):
             yield group

@@ -1,31 +1,25 @@
 """Word error rates, with bootstrap intervals."""
 
 import collections
-import unicodedata
-from collections.abc import Mapping, Sequence
+import functools
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import jiwer
 import numpy as np
+from rapidfuzz.distance import Levenshtein
 
-from tetrasim.core.errors import CorpusError
+from tetrasim.asr.words import NORMALISERS, Marked, lacks_spaces, words_of
+from tetrasim.core.errors import CorpusError, naming
+from tetrasim.core.names import choose
 
 _RESAMPLINGS = 2000
 _MOST_GROUPS = 2000
 _FEWEST_SPEAKERS = 4.5
-
-
-def words_of(text: str, *, exact: bool = False) -> list[str]:
-    """The words as they are compared: unless `exact`, without case and the punctuation around them."""
-    if exact:
-        return text.split()
-    words = unicodedata.normalize("NFC", text).lower().replace("\u2019", "'").split()
-    return [
-        bare
-        for word in words
-        if (bare := word.strip('.,;:!?"\u201c\u201d\u201e\u00ab\u00bb\u00bf\u00a1\u2026'))
-    ]
+_COPY = re.compile(r"-copy\d+")
+_NOTATION = re.compile(r"[{}(@;]")
+_LONGEST_FOR_SCLITE = 5000  # words; its costs need time and memory by the square
 
 
 @dataclass
@@ -80,6 +74,7 @@ class Score:
                 "unexpected": self.unexpected,
             },
             "resampled": "speakers" if self.by_speaker else "utterances",
+            "groups": int(self.groups.max()) + 1,
             "confusions": [[*pair, count] for pair, count in self.confusions.most_common(10)],
         }
 
@@ -89,37 +84,77 @@ def central_95(values: np.ndarray) -> tuple[float, float]:
     return float(low), float(high)
 
 
+def _errors(
+    reference: str, hypothesis: str, split: Callable[[str], list[str]], as_sclite: bool
+) -> tuple[int, list[tuple[str, str]]]:
+    """The number of words that were said, and the errors as (said, heard), of which one may be empty."""
+    if not any(
+        isinstance(text, Marked) and _NOTATION.search(text) for text in (reference, hypothesis)
+    ):
+        said, heard = split(reference), split(hypothesis)
+        edits = Levenshtein.editops(said, heard)
+        # A single error is the same at any costs.
+        if not as_sclite or len(edits) < 2 or max(len(said), len(heard)) > _LONGEST_FOR_SCLITE:
+            return len(said), [
+                ("" if kind == "insert" else said[i], "" if kind == "delete" else heard[j])
+                for kind, i, j in ((edit.tag, edit.src_pos, edit.dest_pos) for edit in edits)
+            ]
+    from tetrasim.asr.alternatives import align  # only then worth the start of Numba
+
+    return align(reference, hypothesis, split)
+
+
+def _split(text: str, normalise: str, unit: str, turkic: bool) -> list[str]:
+    words = words_of(text, normalise, turkic=turkic)
+    return list("".join(words)) if unit == "char" else words
+
+
 def score(
     references: Mapping[str, str],
     hypotheses: Mapping[str, str],
     speakers: Mapping[str, Any] | None = None,
     *,
     exact: bool = False,
+    normalise: str = "basic",
+    unit: str | None = None,
 ) -> Score:
     """Compare texts by their ids.
+
+    `normalise` is ``basic``, ``sclite`` or ``none``, for which `exact` is short. `unit` is ``word``
+    or ``char``. It must be given for a script without spaces between words.
 
     >>> score({"1": "a b", "2": ""}, {"1": "a b", "2": "x"}).wer
     50.0
     """
-    said = [words_of(text, exact=exact) for text in references.values()]
-    heard = [words_of(hypotheses.get(name, ""), exact=exact) for name in references]
-    if not any(said):
+    normalise = "none" if exact else choose(normalise, NORMALISERS, "normaliser")
+    if unit is None and (lacks_spaces(references.values()) or lacks_spaces(hypotheses.values())):
+        raise CorpusError(
+            "the texts have no spaces between words; count characters with --unit char, "
+            "or whole phrases with --unit word"
+        )
+    unit = choose(unit or "word", ("word", "char"), "unit")
+    rows, confusions = [], collections.Counter[tuple[str, str]]()
+    for name, reference in references.items():
+        hypothesis = hypotheses.get(name, "")
+        turkic = "\u0131" in reference or "\u0131" in hypothesis
+        split = functools.partial(_split, normalise=normalise, unit=unit, turkic=turkic)
+        with naming(name):
+            words, errors = _errors(reference, hypothesis, split, normalise == "sclite")
+        substituted = [pair for pair in errors if all(pair)]
+        deleted = sum(not heard for _, heard in errors)
+        rows.append((words, len(substituted), deleted, len(errors) - len(substituted) - deleted))
+        confusions.update(substituted)
+    counts = np.array(rows, int).reshape(-1, 4)
+    if not counts[:, 0].any():
         raise CorpusError("the references hold no words")
-    counts = np.zeros((len(said), 4), int)
-    confusions = collections.Counter[tuple[str, str]]()
-    counts[:, 0] = list(map(len, said))
-    aligned = jiwer.process_words(list(map(" ".join, said)), list(map(" ".join, heard))).alignments
-    for row, chunks in enumerate(aligned):
-        for chunk in chunks:
-            ours = said[row][chunk.ref_start_idx : chunk.ref_end_idx]
-            theirs = heard[row][chunk.hyp_start_idx : chunk.hyp_end_idx]
-            if chunk.type != "equal":
-                counts[row, {"substitute": 1, "delete": 2, "insert": 3}[chunk.type]] += max(
-                    len(ours), len(theirs)
-                )
-                confusions.update(zip(ours, theirs, strict=False))
 
-    labels = [str((speakers or {}).get(name) or f"\0{name}") for name in references]
+    # Copies of an utterance are no independent evidence, so they are drawn together.
+    originals = [_COPY.sub("", str(name)) for name in references]
+    talkers = ((speakers or {}).get(name) for name in references)
+    labels = [
+        f"\0{original}" if talker in (None, "") else _COPY.sub("", str(talker))
+        for original, talker in zip(originals, talkers, strict=True)
+    ]
     # Speakers count by their share of the words: two who say nearly everything are still two.
     shares = (
         np.bincount(np.unique(labels, return_inverse=True)[1], counts[:, 0]) / counts[:, 0].sum()
@@ -127,7 +162,7 @@ def score(
     by_speaker = (
         any(label[0] != "\0" for label in labels) and 1 / (shares @ shares) >= _FEWEST_SPEAKERS
     )
-    groups = np.unique(labels if by_speaker else list(references), return_inverse=True)[1]
+    groups = np.unique(labels if by_speaker else originals, return_inverse=True)[1]
     missing = [n for n in references if n not in hypotheses]
     unexpected = [n for n in hypotheses if n not in references]
     return Score(counts, groups, by_speaker, missing, unexpected, confusions)

@@ -13,6 +13,7 @@ from tetrasim.asr.lexicon import Lexicon
 from tetrasim.asr.recogniser import SILENCE, Recogniser, Topology, phones_in_context
 from tetrasim.asr.search import best_states, sentence_grammar
 from tetrasim.core.errors import CorpusError
+from tetrasim.core.wording import first_of
 from tetrasim.frontend.cepstra import STATIC
 from tetrasim.frontend.compensation import Codebook
 from tetrasim.frontend.gaussians import normalise
@@ -152,10 +153,12 @@ def train_recogniser(
     topology = Topology({}, lexicon, whole_words)
     sentences = [text.split() for _, text in utterances]
     vocabulary = sorted({word for words in sentences for word in words})
-    if unknown := {word for word in vocabulary if not topology.pronunciations(word)}:
+    unknown = {word for word in vocabulary if not topology.pronunciations(word)}
+    if lacking := sum(not unknown.isdisjoint(words) for words in sentences):
         logging.getLogger("tetrasim").warning(
-            "Utterances with words that the lexicon lacks are left out: %s",
-            ", ".join(sorted(unknown)[:10]),
+            "Left out %d of the utterances, for words that the lexicon lacks: %s",
+            lacking,
+            first_of(sorted(unknown), 10),
         )
     usable = [
         (x, words)

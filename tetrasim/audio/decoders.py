@@ -4,24 +4,40 @@ libsndfile silently shortens some ordinary files, so those go to FFmpeg, and a f
 less than its header promises is refused.
 """
 
+import itertools
 import os
 import re
 import struct
+import tempfile
 from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from typing import Any, BinaryIO
 
 import numpy as np
 import soundfile
 
+from tetrasim.audio.finding import HEADERLESS, has_audio_header
+from tetrasim.audio.joined import part_starts, read_at
+from tetrasim.audio.resampling import resample_blocks
 from tetrasim.audio.samples import BLOCK_SAMPLES, check_rate, check_size, to_float
-from tetrasim.core.errors import AudioError
+from tetrasim.core.errors import AudioError, naming
 
 _UNKNOWN_SIZE = 0x7E000000  # programs that write to a pipe put this or more in the header
 _UNKNOWN_FRAMES = 1 << 62
 _SHORT_CHUNK = re.compile(r"(?:data|SSND|Data Size|Riff size|riff) *: (\d+) \(should be (\d+)\)")
 _SIXTEEN_BITS = ("PCM_16", "ULAW", "ALAW")
 # Playlists and the like are left out: they would make FFmpeg open other files or the network.
-_CONTAINERS = "aac,ac3,amr,ape,asf,avi,caf,eac3,matroska,mov,mp3,nistsphere,ogg,shn,tta,wav,wv"
+_CONTAINERS = (
+    "aac,ac3,amr,ape,asf,avi,caf,dss,eac3,flac,flv,g722,g729,matroska,mov,mp3,mpeg,mpegts,"
+    "nistsphere,ogg,qcp,shn,tta,voc,wav,wv"
+)
+# Bare frames. Stray bytes between them, as where recordings were joined, are stepped over.
+_SELF_SYNCHRONISING = ("mp3", "aac", "ac3", "eac3")
+_MOST_UNDECODABLE = 0.2  # of the packets; beyond it the file is something else, or ruined
+# Before PyAV 19, FFmpeg's own AMR decoders stop at discontinuous transmission.
+_WITH_PAUSES = {"amrnb": "libopencore_amrnb", "amrwb": "libopencore_amrwb"}
+_SIZE_MARGIN = 1.01
+_COPY_BYTES = 1 << 20
 _SLACK_SECONDS = 0.25  # between what a compressed stream's header says and what it holds
 _CUT_SHORT = "the file is cut short: it holds less audio than its header says"
 
@@ -41,17 +57,23 @@ class Decoder:
         raise NotImplementedError
 
 
-def open_decoder(file: BinaryIO) -> Decoder:
-    """Choose a decoder by what an unbuffered, seekable file holds, whatever its name."""
-    file.seek(0)
-    head = file.read(1024)
+def open_decoder(file: BinaryIO, suffix: str = "", raw_rate: int | None = None) -> Decoder:
+    """Choose a decoder by what an unbuffered, seekable file holds.
+
+    Its `suffix` matters only if it has no header, and `raw_rate` only if that implies no rate.
+    """
+    head = read_at(file, 0, 1024)
     if not head:
         raise AudioError("the file is empty")
+    if suffix in HEADERLESS and not has_audio_header(head):
+        return _open_headerless(file, suffix, raw_rate)
+    if len(starts := part_starts(file, head)) > 1:
+        return _Joined(file, starts)
     if head[:4] == b"RIFF" and _never_closed(file, head):
         decoder = _FFmpeg(file, {"ignore_length": "1"})
         decoder.warning = "the header ends the audio too early; read to the end of the file"
         return decoder
-    if head[0] == 0xFF:  # MPEG audio, whose length libsndfile guesses
+    if head[0] == 0xFF or head[:3] == b"ID3":  # MPEG audio, whose length libsndfile guesses
         return _FFmpeg(file, {})
     file.seek(0)
     try:
@@ -63,6 +85,32 @@ def open_decoder(file: BinaryIO) -> Decoder:
         sound.close()
         return _FFmpeg(file, {})
     return _Libsndfile(sound, head)
+
+
+def _open_headerless(file: BinaryIO, suffix: str, raw_rate: int | None) -> Decoder:
+    coding, rate = HEADERLESS[suffix]
+    if coding.islower():  # FFmpeg's name, not libsndfile's
+        return _FFmpeg(file, {}, coding)
+    if rate is None and raw_rate is None:
+        raise AudioError("has no header; if it holds 16-bit mono samples, give --raw-rate HZ")
+    file.seek(0)
+    form = {
+        "format": "RAW",
+        "subtype": coding,
+        "endian": "FILE" if coding != "PCM_16" else "LITTLE",
+    }
+    sound = _Sequential(os.dup(file.fileno()), "r", check_rate(rate or raw_rate), 1, **form)
+    return _Libsndfile(sound, b"")
+
+
+@contextmanager
+def excerpt(file: BinaryIO, start: int, count: int) -> Iterator[BinaryIO]:
+    """Some of a file's bytes, as a file of their own."""
+    with tempfile.TemporaryFile(buffering=0) as part:
+        file.seek(start)
+        while count and (chunk := file.read(min(count, _COPY_BYTES))):
+            count -= part.write(chunk)
+        yield part
 
 
 def _never_closed(file: BinaryIO, head: bytes) -> bool:
@@ -127,7 +175,7 @@ class _Libsndfile(Decoder):
 
 
 class _FFmpeg(Decoder):
-    def __init__(self, file: BinaryIO, options: dict[str, str]) -> None:
+    def __init__(self, file: BinaryIO, options: dict[str, str], form: str | None = None) -> None:
         import av
 
         file.seek(0)
@@ -136,28 +184,29 @@ class _FFmpeg(Decoder):
         has_setting = hasattr(av.container.Container, "metadata_errors")
         lenient: Any = {"metadata_errors": "ignore"} if has_setting else {}
         try:
-            self._container: Any = av.open(file, "r", options=options, **lenient)
+            self._container: Any = av.open(file, "r", form, options=options, **lenient)
             self._stream = self._container.streams.audio[0]
             self.rate, self.channels = self._stream.rate, self._stream.channels
         except (av.FFmpegError, OSError, IndexError, AttributeError):
             raise AudioError("not audio in a known format, or its header is damaged") from None
-        # Bare MPEG streams have a real length only with the header that also gives a start time.
-        stream = self._stream
-        guessed = self._container.format.name in ("mp3", "aac", "amr") and not stream.start_time
-        seconds = 0 if guessed else (stream.duration or 0) * (stream.time_base or 0)
+        if (count := len(self._container.streams.audio)) > 1:
+            self.warning = f"holds {count} audio streams, of which only the first is read"
+        seconds = (self._stream.duration or 0) * (self._stream.time_base or 0)
+        if self._container.format.name in (*_SELF_SYNCHRONISING, "amr"):
+            # Their length is a guess from the file's size, unless a header promises more bytes.
+            promised = seconds * (self._stream.bit_rate or 0) / 8
+            seconds = seconds if promised > _SIZE_MARGIN * self._container.size else 0
         self.expected_samples = max(0, round(seconds * check_rate(self.rate)))
         check_size(self.expected_samples, self.channels, self.rate)
 
     def blocks(self) -> Iterator[np.ndarray]:
         import av
 
-        stream, count = self._stream, 0
-        convert = av.AudioResampler("fltp", frame_size=(1 << 16) // self.channels)
+        count = 0
         try:
-            for frame in _then_none(self._container.decode(stream)):
-                for converted in convert.resample(frame):
-                    count += converted.samples
-                    yield to_float(converted.to_ndarray().T)
+            for frame in _converted(self._frames(), self._stream.layout.name, self.rate):
+                count += frame.samples
+                yield to_float(frame.to_ndarray().T)
         except AudioError:
             raise
         except (av.FFmpegError, ValueError) as error:
@@ -168,10 +217,71 @@ class _FFmpeg(Decoder):
         if self.expected_samples > count + _SLACK_SECONDS * self.rate:
             raise AudioError(_CUT_SHORT)
 
+    def _frames(self) -> Iterator[Any]:
+        import av
+
+        decoder = self._stream.codec_context
+        if (better := _WITH_PAUSES.get(decoder.name)) in av.codecs_available:
+            decoder = av.CodecContext.create(better, "r")
+        packets = skipped = lost_bytes = 0
+        for packet in self._container.demux(self._stream):
+            packets += 1
+            try:
+                yield from decoder.decode(packet)
+            except av.FFmpegError:
+                if self._container.format.name not in _SELF_SYNCHRONISING:
+                    raise
+                skipped, lost_bytes = skipped + 1, lost_bytes + packet.size
+        if skipped > _MOST_UNDECODABLE * packets:
+            raise AudioError(f"damaged: {skipped:,} of its {packets:,} frames cannot be decoded")
+        if skipped:
+            self.warning = f"{lost_bytes:,} bytes cannot be decoded; what follows them may be early"
+
     def close(self) -> None:
         self._container.close()
 
 
-def _then_none(frames: Iterator[Any]) -> Iterator[Any]:
-    yield from frames
-    yield None  # flushes the converter
+def _converted(frames: Iterator[Any], layout: str, rate: int) -> Iterator[Any]:
+    """Large frames of floats. A stream may change its rate or its channels on the way."""
+    import av
+
+    def form(frame: Any) -> tuple[str, str, int]:
+        return frame.format.name, frame.layout.name, frame.sample_rate
+
+    size = (1 << 16) // len(av.AudioLayout(layout).channels)
+    for _, alike in itertools.groupby(frames, form):
+        convert = av.AudioResampler("fltp", layout, rate, frame_size=size)
+        for frame in itertools.chain(alike, [None]):  # None flushes it
+            yield from convert.resample(frame)
+
+
+class _Joined(Decoder):
+    """Files end to end, each brought to the rate and the channels of the first."""
+
+    def __init__(self, file: BinaryIO, starts: list[int]) -> None:
+        self._file = file
+        self._spans = list(itertools.pairwise([*starts, file.seek(0, os.SEEK_END)]))
+        with self._part(0) as first:
+            self.rate, self.channels, self.expected_samples = first.rate, first.channels, 0
+
+    @contextmanager
+    def _part(self, number: int) -> Iterator[Decoder]:
+        start, end = self._spans[number]
+        with (
+            naming(f"part {number + 1} of {len(self._spans)}"),
+            excerpt(self._file, start, end - start) as file,
+            closing(open_decoder(file)) as decoder,
+        ):
+            yield decoder
+            self.warning = self.warning or decoder.warning
+
+    def blocks(self) -> Iterator[np.ndarray]:
+        for number in range(len(self._spans)):
+            with self._part(number) as part:
+                for block in resample_blocks(part.blocks(), part.rate, self.rate, part.channels):
+                    if part.channels != self.channels:
+                        block = block.mean(axis=1, keepdims=True).repeat(self.channels, axis=1)
+                    yield block
+
+    def close(self) -> None:
+        pass

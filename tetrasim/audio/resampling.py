@@ -26,20 +26,32 @@ def _join(pieces: Iterable[np.ndarray], expected_samples: int) -> np.ndarray:
     return np.concatenate([joined[:filled], *surplus]) if surplus else joined[:filled]
 
 
+def resample_blocks(
+    blocks: Iterable[np.ndarray], rate: int, new_rate: int, channels: int | None = None
+) -> Iterator[np.ndarray]:
+    """Blocks of shape (samples,) or, given `channels`, (samples, channels), at a new rate."""
+    if new_rate == rate:
+        yield from blocks
+        return
+    stream = soxr.ResampleStream(rate, new_rate, channels or 1)
+    for block in blocks:
+        yield stream.resample_chunk(np.ascontiguousarray(block))
+    yield stream.resample_chunk(np.zeros((0, channels) if channels else 0, np.float32), last=True)
+
+
 def _resampled(
     blocks: Iterable[np.ndarray], expected_samples: int, rate: int, new_rate: int
 ) -> tuple[np.ndarray, int]:
     count = 0
 
-    def pieces() -> Iterator[np.ndarray]:
+    def counted() -> Iterator[np.ndarray]:
         nonlocal count
-        stream = soxr.ResampleStream(rate, new_rate, 1)
         for block in blocks:
             count += len(block)
-            yield stream.resample_chunk(np.ascontiguousarray(block))
-        yield stream.resample_chunk(np.zeros(0, np.float32), last=True)
+            yield block
 
-    x = _join(pieces(), resampled_length(expected_samples, rate, new_rate))
+    pieces = resample_blocks(counted(), rate, new_rate)
+    x = _join(pieces, resampled_length(expected_samples, rate, new_rate))
     return fit_length(x, resampled_length(count, rate, new_rate)), count
 
 

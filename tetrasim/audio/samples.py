@@ -93,7 +93,7 @@ def to_pcm(x: np.ndarray, length: int | None = None) -> np.ndarray:
     return pcm
 
 
-def mix_down(blocks: Callable[[], Iterable[np.ndarray]], channels: int) -> Iterator[np.ndarray]:
+def mixed_blocks(blocks: Callable[[], Iterable[np.ndarray]], channels: int) -> Iterator[np.ndarray]:
     """Mono blocks from blocks of shape (samples, channels), which are gone through twice.
 
     The result is the channels' mean, except that nearly silent channels do not count in the
@@ -127,20 +127,45 @@ class MonoBlocks(Protocol):
     def __iter__(self) -> Iterator[np.ndarray]: ...
 
 
-class ArrayBlocks:
-    """A user's array of shape (samples,), (samples, channels) or (channels, samples), checked."""
+def time_is_last(shape: tuple[int, ...]) -> bool:
+    """Whether two dimensions are (channels, samples), as opposed to (samples, channels)."""
+    return 0 < shape[0] < shape[1] > 2
 
-    def __init__(self, audio: Any, rate: Any) -> None:
+
+class ArrayBlocks:
+    """A user's array of shape (samples,), (samples, channels) or (channels, samples), checked.
+
+    More than two channels could as well be a batch of clips, and are refused unless `any_channels`.
+    """
+
+    def __init__(self, audio: Any, rate: Any, *, any_channels: bool = False) -> None:
         x = np.asarray(audio)
         if x.ndim not in (1, 2):
             raise AudioError(f"audio must have one or two dimensions, not the shape {x.shape}")
-        if x.ndim == 2 and 0 < len(x) < x.shape[1] > 2:
+        if x.ndim == 2 and time_is_last(x.shape):
             x = x.T
         self._x, self.rate, self.expected_samples = x, check_rate(rate), len(x)
-        check_size(len(x), x.shape[1] if x.ndim == 2 else 1, self.rate)
+        channels = x.shape[1] if x.ndim == 2 else 1
+        check_size(len(x), channels, self.rate)
+        if channels > 2 and not any_channels:
+            raise AudioError(
+                f"the shape {np.shape(audio)} could be {channels} clips or {channels} channels; "
+                "give clips one at a time, or one recording through tetrasim.mix_down"
+            )
 
     def _checked(self) -> Iterator[np.ndarray]:
         return map(to_float, in_blocks(self._x))
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        return self._checked() if self._x.ndim == 1 else mix_down(self._checked, self._x.shape[1])
+        if self._x.ndim == 1:
+            return self._checked()
+        return mixed_blocks(self._checked, self._x.shape[1])
+
+
+def mix_down(audio: Any) -> np.ndarray:
+    """One recording's channels as float32 mono, mixed as those of a file are.
+
+    >>> mix_down(np.full((6, 100), 0.5)).shape
+    (100,)
+    """
+    return np.concatenate(list(ArrayBlocks(audio, MAX_RATE, any_channels=True)))

@@ -1,4 +1,4 @@
-"""Writing 16-bit mono audio files."""
+"""Writing audio files."""
 
 import io
 import os
@@ -58,3 +58,11 @@ def write_audio(path: AnyPath, audio: np.ndarray, rate: int) -> None:
     with naming(path):
         data = encode_audio(audio, rate, file_format)
     write_bytes(path, data)
+
+
+def float_wav(x: np.ndarray, rate: int) -> bytes:
+    """The bytes of a WAV file that keeps floats as they are."""
+    from scipy.io import wavfile  # libsndfile would put the time of day into the file
+
+    wavfile.write(buffer := io.BytesIO(), rate, x)
+    return buffer.getvalue()

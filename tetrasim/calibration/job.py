@@ -12,6 +12,7 @@ from tetrasim.calibration.unpaired import fit_unpaired
 from tetrasim.channel import Channel
 from tetrasim.core.errors import AudioError
 from tetrasim.core.files import AnyPath
+from tetrasim.corpus.formats import Source
 from tetrasim.corpus.loading import load_utterances, sample_utterances
 
 _MOST_RECORDINGS = 2000
@@ -60,8 +61,8 @@ def calibrate_pairs(
 
 
 def calibrate_unpaired(
-    received: AnyPath,
-    like: AnyPath,
+    received: Source,
+    like: Source,
     *,
     codec: str = "tetra",
     advance: Callable[[], None] = lambda: None,
@@ -69,7 +70,7 @@ def calibrate_unpaired(
     """Fit a channel that makes the corpus `like` sound like the corpus or file `received`."""
     _check_codec(codec)
 
-    def speech(source: AnyPath) -> Iterator[np.ndarray]:
+    def speech(source: Source) -> Iterator[np.ndarray]:
         utterances = sample_utterances([source], _MOST_RECORDINGS)
         return (x for _, x, _ in load_utterances(utterances, RATE))
 

@@ -1,6 +1,5 @@
 """A fitted channel, and writing it as a channel file with its noise recording beside it."""
 
-import io
 import json
 import tempfile
 from dataclasses import dataclass, field
@@ -8,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.io import wavfile
 
 from tetrasim.audio.levels import level_db
 from tetrasim.audio.samples import peak
 from tetrasim.audio.spectra import RATE
-from tetrasim.audio.writing import write_audio
+from tetrasim.audio.writing import float_wav, write_audio
 from tetrasim.calibration.chain import Chain
 from tetrasim.calibration.model import AFTER_CODEC, BEFORE_CODEC, NOISE, OUTPUT, Table, Values
 from tetrasim.channel import FORMAT_VERSION, load_channel
@@ -72,12 +70,6 @@ def noise_file(channel_path: AnyPath) -> Path:
 def response_file(channel_path: AnyPath) -> Path:
     """Where its impulse response goes, if it has one."""
     return Path(channel_path).with_name(f"{Path(channel_path).stem}-response.wav")
-
-
-def float_wav(x: np.ndarray, rate: int) -> bytes:
-    buffer = io.BytesIO()
-    wavfile.write(buffer, rate, x)  # libsndfile would put the time of day into a float file
-    return buffer.getvalue()
 
 
 def to_toml(value: Any) -> str:

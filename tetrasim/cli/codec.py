@@ -5,9 +5,11 @@ from pathlib import Path
 import click
 
 from tetrasim.cli import options
-from tetrasim.cli.console import report_clipping
+from tetrasim.cli.console import report_account, report_clipping
+from tetrasim.cli.outputs import claim, overwrite
 from tetrasim.core.errors import naming
-from tetrasim.core.files import protect_inputs, read_bytes, write_bytes
+from tetrasim.core.files import read_bytes, write_bytes
+from tetrasim.corpus.reading import Reading
 
 
 @click.group()
@@ -29,34 +31,30 @@ _codebooks = click.option(
 @click.argument("source", metavar="IN")
 @click.argument("target", metavar="BITS")
 @_codebooks
+@overwrite
 def encode(source: str, target: str, codebooks: str) -> None:
     """Encode audio to ETSI's serial format.
 
     IN is any audio file, or 8 kHz 16-bit samples without a header if it ends in .raw or .pcm.
     """
-    import numpy as np
-
     from tetrasim.audio.reading import read_audio
     from tetrasim.audio.samples import limit, to_pcm
     from tetrasim.codecs import open_codec
     from tetrasim.link.etsi_files import to_serial
 
-    protect_inputs(target, [source, codebooks])
+    claim(target, [source, codebooks])
     tetra = open_codec("tetra", codebooks=codebooks)
-    if source.lower().endswith(_RAW_SUFFIXES):
-        data = read_bytes(source)
-        pcm = np.frombuffer(data, "<i2", len(data) // 2)
-    else:
-        x, _ = read_audio(source, tetra.rate)
-        report_clipping(source, limit(x))
-        pcm = to_pcm(x)
-    write_bytes(target, to_serial(tetra.encode(pcm)))
+    is_raw = source.lower().endswith(_RAW_SUFFIXES)
+    x, _ = read_audio(source, tetra.rate, raw_rate=tetra.rate if is_raw else None)
+    report_clipping(source, limit(x))
+    write_bytes(target, to_serial(tetra.encode(to_pcm(x))))
 
 
 @codec.command()
 @click.argument("source", metavar="BITS")
 @click.argument("target", metavar="OUT")
 @_codebooks
+@overwrite
 def decode(source: str, target: str, codebooks: str) -> None:
     """Decode ETSI's serial format: 240 samples a frame, 40 samples late, as sdecoder does.
 
@@ -66,7 +64,7 @@ def decode(source: str, target: str, codebooks: str) -> None:
     from tetrasim.codecs import open_codec
     from tetrasim.link.etsi_files import from_serial
 
-    protect_inputs(target, [source, codebooks])
+    claim(target, [source, codebooks])
     tetra = open_codec("tetra", codebooks=codebooks)
     with naming(source):
         pcm = tetra.decode(*from_serial(read_bytes(source)))
@@ -83,12 +81,13 @@ _stolen = click.option("--stolen", is_flag=True, help="Signalling has the first 
 @click.argument("source", metavar="BITS")
 @click.argument("target", metavar="CHAN")
 @_stolen
+@overwrite
 def protect(source: str, target: str, stolen: bool) -> None:
     """Channel-code a serial file, as ccoder does. A last frame with no partner is doubled."""
     from tetrasim.link import traffic_channel
     from tetrasim.link.etsi_files import from_serial, to_slot_file
 
-    protect_inputs(target, [source])
+    claim(target, [source])
     with naming(source):
         frames, _ = from_serial(read_bytes(source))
     write_bytes(target, to_slot_file(traffic_channel.protect(frames, stolen)))
@@ -98,12 +97,13 @@ def protect(source: str, target: str, stolen: bool) -> None:
 @click.argument("source", metavar="CHAN")
 @click.argument("target", metavar="BITS")
 @_stolen
+@overwrite
 def recover(source: str, target: str, stolen: bool) -> None:
     """Decode channel-coded slots to a serial file with bad-frame flags, as cdecoder does."""
     from tetrasim.link import traffic_channel
     from tetrasim.link.etsi_files import from_slot_file, to_serial
 
-    protect_inputs(target, [source])
+    claim(target, [source])
     with naming(source):
         soft = from_slot_file(read_bytes(source))
     write_bytes(target, to_serial(*traffic_channel.recover(soft, stolen)))
@@ -123,14 +123,20 @@ def import_(package: Path) -> None:
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True, type=options.PATH)
 @click.argument("target", metavar="OUT", type=options.PATH)
 @options.seed
-def train(sources: tuple[Path, ...], target: Path, seed: int) -> None:
+@options.reading
+@overwrite
+def train(sources: tuple[Path, ...], target: Path, seed: int, reading: Reading) -> None:
     """Train codebooks on one or more corpora, and write them as JSON."""
     from tetrasim.codecs.tetra.constants import RATE
     from tetrasim.codecs.tetra.training import train_codebooks
+    from tetrasim.corpus.formats import open_listing
     from tetrasim.corpus.loading import corpus_files, load_utterances, sample_utterances
 
-    utterances = sample_utterances(sources, _TRAINING_UTTERANCES)
-    protect_inputs(target, corpus_files(*sources))
+    listings = [open_listing(source, reading) for source in sources]
+    claim(target, corpus_files(*listings))
+    utterances = sample_utterances(listings, _TRAINING_UTTERANCES)
     speech = (x for _, x, _ in load_utterances(utterances, RATE))
     train_codebooks(speech, seed=seed).save(target)
+    for listing in listings:
+        report_account(listing, named=True)
     click.echo(f"Wrote {target}")

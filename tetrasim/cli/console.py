@@ -5,7 +5,9 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NoReturn
+from typing import Any, NoReturn
+
+from tetrasim.core.wording import count
 
 _REFRESH_SECONDS = 0.1
 _LOG_SECONDS = 30
@@ -37,8 +39,11 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def report_account(listing: Any, named: bool = False) -> None:
+    """How every job on a corpus ends."""
+    account = listing.account()
+    for line in (account.headline(), *account.omissions()):
+        say(f"{listing}: {line}" if named else line)
 
 
 def report_clipping(name: object, samples: int) -> None:

@@ -7,8 +7,9 @@ from typing import Any
 import click
 
 from tetrasim.cli import options
-from tetrasim.cli.console import progress
-from tetrasim.core.files import protect_inputs
+from tetrasim.cli.console import progress, report_account
+from tetrasim.cli.outputs import claim, overwrite
+from tetrasim.corpus.reading import Reading
 
 _USUAL_STEPS = 32
 
@@ -16,11 +17,13 @@ _USUAL_STEPS = 32
 @click.command()
 @click.argument("target", metavar="OUT")
 @click.option("--rate", type=int, default=16000, metavar="HZ", help="The file's sample rate.")
+@overwrite
 def probe(target: str, rate: int) -> None:
     """Write a minute of test signal to send through a radio."""
     from tetrasim.audio.writing import write_audio
     from tetrasim.calibration.probe import probe_at
 
+    claim(target)
     write_audio(target, probe_at(rate), rate)
 
 
@@ -39,6 +42,8 @@ def probe(target: str, rate: int) -> None:
 @click.option("--codec", default="tetra", metavar="tetra|amr475|none", help="The radio's codec.")
 @click.option("--paper", is_flag=True, help="From the probe, write the paper's channel instead.")
 @click.option("-o", "--output", type=options.PATH, required=True, metavar="CHANNEL.toml")
+@options.reading
+@overwrite
 def calibrate(
     pairs: tuple[tuple[Path, Path], ...],
     received: Path | None,
@@ -46,6 +51,7 @@ def calibrate(
     codec: str,
     paper: bool,
     output: Path,
+    reading: Reading,
 ) -> None:
     """Fit a channel to a radio. Its noise recording and a report are written beside it."""
     if (
@@ -54,27 +60,36 @@ def calibrate(
         or (paper and received)
     ):
         raise click.UsageError("give --pair SENT RECEIVED, or else both --received and --like")
+    if pairs and reading != Reading():
+        raise click.UsageError("the options for reading a corpus go with --received and --like")
     from tetrasim.calibration.job import calibrate_pairs, calibrate_unpaired
     from tetrasim.calibration.result import noise_file, response_file
+    from tetrasim.corpus.formats import open_listing
     from tetrasim.corpus.loading import corpus_files
     from tetrasim.reports.inspection import calibration_report
     from tetrasim.reports.page import write_page
 
     report = output.with_name(output.name.removesuffix(".toml") + ".html")
+    logs, clean = reading._replace(columns={}, root=None), reading._replace(audio_channel=None)
+    listings = (
+        [open_listing(received, logs), open_listing(like, clean)] if received and like else []
+    )
     for path in (output, report, noise_file(output), response_file(output)):
-        protect_inputs(path, *pairs, corpus_files(*filter(None, [received, like])))
+        claim(path, *pairs, corpus_files(*listings))
     with progress("steps") as move:
         steps = itertools.count(1)
 
         def advance() -> None:
             move(done := next(steps), max(_USUAL_STEPS, done + 1))
 
-        if received and like:
-            result = calibrate_unpaired(received, like, codec=codec, advance=advance)
+        if listings:
+            result = calibrate_unpaired(listings[0], listings[1], codec=codec, advance=advance)
         else:
             result = calibrate_pairs(pairs, codec=codec, paper=paper, advance=advance)
     result.save(output)
     write_page(report, f"Calibration of {output.name}", calibration_report(result))
+    for listing in listings:
+        report_account(listing, named=True)
     for name, value in result.findings.items():
         click.echo(f"{name}: {value}")
     click.echo(f"Wrote {output} and {report}")
@@ -85,6 +100,7 @@ def calibrate(
 @click.argument("received", type=options.PATH, required=False)
 @options.channel
 @click.option("-o", "--output", type=options.PATH, required=True, metavar="REPORT.html")
+@overwrite
 def inspect(
     clean: Path,
     received: Path | None,
@@ -103,7 +119,7 @@ def inspect(
     from tetrasim.reports.page import write_page
 
     loaded = load_channel(channel, overrides=overrides)
-    protect_inputs(output, [clean, received, channel_file(channel)], loaded.files)
+    claim(output, [clean, received, channel_file(channel)], loaded.files)
     sections = inspection(clean, received, loaded, Seeds(seed, clean.name))
     write_page(output, f"{clean.name} through {Path(channel).name}", sections)
     click.echo(f"Wrote {output}")

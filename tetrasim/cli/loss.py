@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from tetrasim.cli import options
-from tetrasim.core.files import protect_inputs
+from tetrasim.cli.outputs import claim, overwrite
 
 _format = click.option(
     "--format",
@@ -31,6 +31,7 @@ def loss() -> None:
 @click.option("--bits", is_flag=True, help="In G.192, write bit errors instead of erased frames.")
 @_format
 @options.seed
+@overwrite
 def generate(
     target: str, packets: int, bits: bool, trace_format: str | None, seed: int, **pattern: Any
 ) -> None:
@@ -41,6 +42,7 @@ def generate(
     from tetrasim.link.links import Pattern
     from tetrasim.link.traces import write_trace
 
+    claim(target)
     lost = Pattern(**pattern).hits(packets, Seeds(seed, "").generator("trace"))
     write_trace(target, lost, trace_format, bits=bits)
 
@@ -52,6 +54,7 @@ def generate(
     "--plot", type=options.PATH, metavar="FILE.png", help="[default: TRACE's name-fit.png]"
 )
 @_format
+@overwrite
 def fit(trace: Path, as_json: bool, plot: Path | None, trace_format: str | None) -> None:
     """Fit every model to a trace, and plot their burst and gap lengths beside its own."""
     import msgspec
@@ -59,12 +62,13 @@ def fit(trace: Path, as_json: bool, plot: Path | None, trace_format: str | None)
     from tetrasim.link.loss_fitting import fit_trace
     from tetrasim.link.traces import read_trace
 
+    if plot := plot or (None if as_json else Path(f"{trace.stem}-fit.png")):
+        claim(plot, [trace])
     lost = read_trace(trace, trace_format)
     fitted = fit_trace(lost)
     if as_json:
         click.echo(msgspec.json.format(msgspec.json.encode(fitted.as_dict())).decode())
     else:
-        plot = plot or Path(f"{trace.stem}-fit.png")
         click.echo(
             f"{fitted.packets:,} packets, rate {fitted.rate:.4f}, burst {fitted.burst:.3f}\n"
         )
@@ -79,5 +83,4 @@ def fit(trace: Path, as_json: bool, plot: Path | None, trace_format: str | None)
         from tetrasim.reports.figures import save
         from tetrasim.reports.losses import run_length_figure
 
-        protect_inputs(plot, [trace])
         save(run_length_figure(lost, fitted), plot)

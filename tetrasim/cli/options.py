@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -49,3 +50,46 @@ def channel(command: Callable[..., None]) -> Callable[..., None]:
     )
     name = click.option("-c", "--channel", default="tetra", help="A preset or a channel file.")
     return name(overrides(seed(command)))
+
+
+def _columns(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    if malformed := [pair for pair in pairs if "=" not in pair]:
+        raise click.BadParameter(f"write ROLE=NAME, such as text=caption, not {malformed[0]!r}")
+    return {role.strip().lower(): name for role, _, name in (p.partition("=") for p in pairs)}
+
+
+raw_rate = click.option(
+    "--raw-rate",
+    type=click.IntRange(1000, 384_000),
+    metavar="HZ",
+    help="The rate of .raw and .pcm files: 16-bit mono samples without a header.",
+)
+column = click.option(
+    "--column",
+    "columns",
+    multiple=True,
+    metavar="ROLE=NAME",
+    callback=_columns,
+    help="A table's column of audio, text, id, speaker, start, end, duration or channel.",
+)
+_root = click.option(
+    "--root",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Where a listing's relative paths start.",
+)
+_allow_shell = click.option(
+    "--allow-shell", is_flag=True, help="Run any command that a listing names."
+)
+
+
+def reading(command: Callable[..., None]) -> Callable[..., None]:
+    """The options for reading a corpus, which the command gets together as `reading`."""
+
+    @functools.wraps(command)
+    def bundled(**arguments: Any) -> None:
+        from tetrasim.corpus.reading import Reading
+
+        command(reading=Reading(*map(arguments.pop, Reading._fields)), **arguments)
+
+    return column(_root(audio_channel(raw_rate(_allow_shell(bundled)))))

@@ -8,9 +8,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tetrasim.cli import options
-from tetrasim.cli.console import count, progress, say
+from tetrasim.cli.console import progress, report_account, say
+from tetrasim.cli.outputs import claim, overwrite
 from tetrasim.core.errors import CorpusError
-from tetrasim.core.files import protect_inputs, write_bytes
+from tetrasim.core.files import write_bytes
+from tetrasim.core.wording import count
+from tetrasim.corpus.reading import Reading
 
 if TYPE_CHECKING:
     from tetrasim.asr.pipeline import FeatureSource
@@ -60,10 +63,11 @@ def _feature_source(
     return FeatureSource(frontend, rate, scheme, parse_pattern(loss or "none", Path()), seed)
 
 
-def _finish(message: str, failed: int) -> None:
+def _finish(listing: Any, message: str, failed: int) -> None:
+    report_account(listing)
     say(message)
     if failed:
-        say(f"{count(failed, 'recording')} failed")
+        say(f"{count(failed, 'utterance')} failed")
         sys.exit(1)
 
 
@@ -85,6 +89,7 @@ def _finish(message: str, failed: int) -> None:
     "--like", type=options.PATH, metavar="MODEL|SOURCE", help="A model, or a clean corpus."
 )
 @_dsr_options
+@options.reading
 @options.jobs
 def features(
     source: Path,
@@ -94,25 +99,33 @@ def features(
     file_format: str,
     compensation: str | None,
     like: Path | None,
+    reading: Reading,
     jobs: int | None,
     **dsr: Any,
 ) -> None:
     """Write a corpus's features. DEST/feats.scp says where each utterance's are."""
     if bool(compensation) != bool(like) and compensation != "none":
         raise click.UsageError("--compensation and --like go together")
-    from tetrasim.asr.feature_files import write_features
-    from tetrasim.asr.jobs import CorpusRun, CorpusWork, codebook_like
+    from dataclasses import replace
 
-    if (destination / "feats.scp").exists():
-        raise CorpusError(f"{destination}: already holds features; choose a new folder")
-    codebook = None
+    from tetrasim.asr.feature_files import refuse_taken, write_features
+    from tetrasim.asr.jobs import CorpusRun, CorpusWork, codebook_like
+    from tetrasim.corpus.formats import open_listing
+
+    refuse_taken(destination)
+    listing, codebook, clean = open_listing(source, reading), None, None
     if like:
-        codebook, rate = codebook_like(like, frontend, rate)
-    work = CorpusWork(_feature_source(frontend, rate, **dsr), compensation, codebook)
+        codebook, rate, clean = codebook_like(like, frontend, rate)
+    extract = _feature_source(frontend, rate, **dsr)
+    extract = replace(extract, for_htk_files=file_format == "htk" and not compensation)
     with progress("utterances") as move:
-        run = CorpusRun(work, source, jobs, move)
-        written = write_features(run, destination, file_format)
+        work = CorpusWork(extract, compensation, codebook)
+        run = CorpusRun(work, listing, jobs, move, extract.check_rates)
+        written = write_features(run, destination, file_format, is_mfcc=not compensation)
+    if clean:
+        report_account(clean, named=True)
     _finish(
+        listing,
         f"Wrote the features of {count(written, 'utterance')}: {destination / 'feats.scp'}",
         run.failed,
     )
@@ -131,6 +144,8 @@ def asr() -> None:
 @_lm
 @_frontend
 @_rate
+@options.reading
+@overwrite
 def train(
     source: Path,
     model: Path,
@@ -139,6 +154,7 @@ def train(
     lm: Path | None,
     frontend: str,
     rate: int | None,
+    reading: Reading,
 ) -> None:
     """Train a GMM-HMM recogniser and, without --lm, a trigram."""
     import itertools
@@ -147,10 +163,12 @@ def train(
     from tetrasim.asr.lexicon import read_lexicon
     from tetrasim.asr.pipeline import training_set
     from tetrasim.asr.training import PASSES, train_recogniser
+    from tetrasim.corpus.formats import open_listing
     from tetrasim.corpus.loading import corpus_files, distinct_utterances, load_utterances
 
-    utterances, passes = distinct_utterances(source), itertools.count(1)
-    protect_inputs(model, [lexicon, lm], corpus_files(source))
+    listing = open_listing(source, reading)
+    utterances, passes = distinct_utterances(listing), itertools.count(1)
+    claim(model, [lexicon, lm], corpus_files(listing))
     pronunciations = read_lexicon(lexicon) if lexicon else None
     ngrams = read_arpa(lm) if lm else None
     with progress("passes") as move:
@@ -161,6 +179,7 @@ def train(
             language_model=ngrams,
             advance=lambda: move(next(passes), PASSES),
         ).save(model)
+    report_account(listing)
     say(f"Wrote {model}")
 
 
@@ -172,7 +191,9 @@ def train(
 @_lm
 @click.option("--lm-weight", type=click.FloatRange(0, 1000), help="[default: the model's]")
 @_dsr_options
+@options.reading
 @options.jobs
+@overwrite
 def decode(
     model: str,
     source: Path,
@@ -180,6 +201,7 @@ def decode(
     compensation: str | None,
     lm: Path | None,
     lm_weight: float | None,
+    reading: Reading,
     jobs: int | None,
     **dsr: Any,
 ) -> None:
@@ -187,12 +209,14 @@ def decode(
     from tetrasim.asr import ctc
     from tetrasim.asr.jobs import CorpusRun, CorpusWork, adjusted
     from tetrasim.asr.recogniser import load_recogniser
-    from tetrasim.asr.transcripts import write_transcripts
+    from tetrasim.asr.transcripts.reading import write_transcripts
+    from tetrasim.corpus.formats import open_listing
     from tetrasim.corpus.loading import corpus_files
 
-    protect_inputs(output, [model, lm, dsr["dsr_codebooks"], dsr["loss"]], corpus_files(source))
     if Path(model).is_dir() and not Path(model, "config.json").exists():
         raise click.UsageError(f"{model}: not a CTC model's folder; MODEL comes before SOURCE")
+    listing = open_listing(source, reading)
+    claim(output, [model, lm, dsr["dsr_codebooks"], dsr["loss"]], corpus_files(listing))
     if model.startswith(ctc.PREFIX) or Path(model).is_dir():
         if compensation not in (None, "none") or dsr["dsr"] or dsr["loss"]:
             raise click.UsageError(
@@ -203,31 +227,50 @@ def decode(
     else:
         ours = adjusted(load_recogniser(model), lm, lm_weight)
         features = _feature_source(ours.frontend, ours.rate, **dsr)
+        features.check_rates({ours.rate: model})
         work = CorpusWork(
             features, compensation or ("none" if features.scheme else "cmc"), model=ours
         )
     with progress("utterances") as move:
-        run = CorpusRun(work, source, jobs, move)
+        run = CorpusRun(work, listing, jobs, move)
         heard = dict(run)
     write_transcripts(output, {u.id: heard[u.id] for u in run.utterances if u.id in heard})
-    _finish(f"Recognised {count(len(heard), 'utterance')}", run.failed)
+    _finish(listing, f"Recognised {count(len(heard), 'utterance')}", run.failed)
 
 
 @asr.command()
 @click.argument("source", type=options.PATH)
 @click.argument("target", metavar="ARPA", type=options.PATH)
 @click.option("--order", type=click.IntRange(1, 6), default=3)
-def lm(source: Path, target: Path, order: int) -> None:
-    """Train a modified Kneser-Ney n-gram model on a corpus's transcripts."""
-    from tetrasim.asr.language_model import to_arpa, train_ngrams
-    from tetrasim.asr.transcripts import read_transcripts
+@click.option(
+    "--format",
+    "text_format",
+    type=click.Choice(["kaldi", "lines", "trn", "stm", "table"], case_sensitive=False),
+    help="For a file whose name does not say.",
+)
+@options.column
+@overwrite
+def lm(
+    source: Path, target: Path, order: int, text_format: str | None, columns: dict[str, str]
+) -> None:
+    """Train a modified Kneser-Ney n-gram model on transcripts, as `wer` takes them for REF."""
+    from tetrasim.asr.language_model import END, START, to_arpa, train_ngrams
+    from tetrasim.asr.transcripts.nist import first_reading
+    from tetrasim.asr.transcripts.reading import read_transcripts
+    from tetrasim.corpus.account import Account
     from tetrasim.corpus.loading import corpus_files
 
-    protect_inputs(target, corpus_files(source) if source.is_dir() else [source])
-    sentences = [text.split() for text in read_transcripts(source)[0].values() if text]
+    claim(target, corpus_files(source) if source.is_dir() else [source])
+    (said,) = read_transcripts([source], [text_format] if text_format else [], Reading(columns))
+    if said.format == "ctm":
+        raise CorpusError(f"{source}: has single words, but a language model needs sentences")
+    texts = (first_reading(passage.text).split() for passage in said.passages)
+    sentences = list(filter(None, ([w for w in words if w not in (START, END)] for words in texts)))
     if not sentences:
         raise CorpusError(f"{source}: holds no transcripts")
     write_bytes(target, to_arpa(train_ngrams(sentences, order)).encode())
+    for line in (Account(len(said.passages), len(sentences)).headline(), *said.omissions):
+        say(line)
 
 
 @click.group()
@@ -242,14 +285,24 @@ def dsr() -> None:
     "--frontend", type=click.Choice(["es201108", "afe"], case_sensitive=False), default="es201108"
 )
 @click.option("--rate", type=click.IntRange(8000, 16000), default=8000, metavar="HZ")
-def train_dsr(sources: tuple[Path, ...], target: Path, frontend: str, rate: int) -> None:
+@options.reading
+@overwrite
+def train_dsr(
+    sources: tuple[Path, ...], target: Path, frontend: str, rate: int, reading: Reading
+) -> None:
     """Train the quantisers and their statistics on one or more corpora."""
     from tetrasim.asr.pipeline import FeatureSource
+    from tetrasim.corpus.formats import open_listing
     from tetrasim.corpus.loading import corpus_files, load_utterances, sample_utterances
     from tetrasim.dsr.quantisers import train_dsr_codebooks
+    from tetrasim.frontend import frontend_rate
 
-    protect_inputs(target, corpus_files(*sources))
-    speech = load_utterances(sample_utterances(sources, _CODEBOOK_UTTERANCES))
+    listings = [open_listing(source, reading) for source in sources]
+    claim(target, corpus_files(*listings))
+    speech = load_utterances(sample_utterances(listings, _CODEBOOK_UTTERANCES))
     extract = FeatureSource(frontend, rate)
-    train_dsr_codebooks([extract(*spoken).values for spoken in speech]).save(target)
+    codebooks = train_dsr_codebooks([extract(*spoken).values for spoken in speech])
+    codebooks._replace(trained_for=(frontend, frontend_rate(frontend, rate))).save(target)
+    for listing in listings:
+        report_account(listing, named=True)
     say(f"Wrote {target}")

@@ -9,12 +9,16 @@ from typing import Any
 import click
 
 from tetrasim.cli import options
-from tetrasim.cli.console import count, duration, progress, report_clipping, say
+from tetrasim.cli.console import duration, progress, report_clipping, say
+from tetrasim.cli.outputs import claim, overwrite
+from tetrasim.core.wording import count
+from tetrasim.corpus.reading import Reading
 
 
 @click.command()
 @click.argument("folder", metavar="[DIR]", type=options.PATH, default="tetrasim-demo")
 @options.channel
+@overwrite
 def demo(folder: Path, channel: str, overrides: dict[str, Any], seed: int) -> None:
     """Hear and see a sample clip before and after the channel."""
     from tetrasim.audio.reading import DEMO_CLIP, read_audio
@@ -22,6 +26,8 @@ def demo(folder: Path, channel: str, overrides: dict[str, Any], seed: int) -> No
     from tetrasim.channel import load_channel
     from tetrasim.reports.figures import save, spectrograms
 
+    for name in ("before.wav", "after.wav", "spectrograms.png"):
+        claim(folder / name)
     simulate = load_channel(channel, overrides=overrides).simulate
     clean, rate = read_audio(DEMO_CLIP)
     received = simulate(clean, rate, seed=seed, key="before.wav")
@@ -39,6 +45,8 @@ def demo(folder: Path, channel: str, overrides: dict[str, Any], seed: int) -> No
 @options.channel
 @options.rate
 @options.audio_channel
+@options.raw_rate
+@overwrite
 def run(
     source: str,
     target: str,
@@ -47,18 +55,18 @@ def run(
     seed: int,
     rate: int | None,
     audio_channel: int | None,
+    raw_rate: int | None,
 ) -> None:
     """Send one audio file through a channel. "-" is a pipe."""
     from tetrasim.audio.reading import open_audio
     from tetrasim.audio.writing import format_of, write_audio
     from tetrasim.channel import load_channel
-    from tetrasim.core.files import protect_inputs
     from tetrasim.core.seeds import Seeds, hash_samples
 
     format_of(target)
     loaded = load_channel(channel, overrides=overrides, rate=rate)
-    protect_inputs(target, [source], loaded.files)
-    with open_audio(source, audio_channel) as stream:
+    claim(target, [source], loaded.files)
+    with open_audio(source, audio_channel, raw_rate) as stream:
         # A pipe has no name, and utterances must not share their noise.
         key = (
             Path(source).name if Path(source).is_file() and source != "-" else hash_samples(stream)
@@ -85,32 +93,34 @@ def _shard(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int
     "--format",
     "file_format",
     type=click.Choice(["flac", "wav"], case_sensitive=False),
-    default="flac",
+    help="[default: flac, but wav for LJSpeech]",
 )
 @click.option("--copies", type=int, default=1, help="Versions of each utterance, drawn anew.")
-@options.audio_channel
+@click.option("--suffix", default="", metavar="TEXT", help="Add this to each id and file name.")
+@options.reading
 @options.jobs
 @click.option(
     "--shard", metavar="I/N", callback=_shard, help="Do one of N parts, from 0 or from 1."
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Use the workers of this Dask scheduler.")
-@click.option("--allow-shell", is_flag=True, help="Run any command that the listing names.")
 def corpus(
     source: Path,
     destination: Path,
     channel: str,
     overrides: dict[str, Any],
     rate: int | None,
+    reading: Reading,
     **settings: Any,
 ) -> None:
     """Send a corpus through a channel. Run it again to resume.
 
-    SOURCE is a folder tree, a JSONL manifest, or a Kaldi, Lhotse, Common Voice or audiofolder
-    corpus. DEST gets the same format, and manifest.jsonl.
+    SOURCE is a folder tree, a Kaldi or Lhotse corpus, or a table such as NeMo's, Common Voice's,
+    LJSpeech's, SpeechBrain's, WeNet's or fairseq's. DEST gets the same format, and manifest.jsonl.
     """
     started = time.monotonic()
     from tetrasim.channel import load_channel
-    from tetrasim.corpus.job import FAILURES, transform_corpus
+    from tetrasim.corpus.account import FAILURES, LEFT_OUT, MANIFEST, Account
+    from tetrasim.corpus.job import transform_corpus
 
     loaded = load_channel(channel, overrides=overrides, rate=rate)
     with progress("recordings") as move:
@@ -119,9 +129,11 @@ def corpus(
             destination,
             loaded,
             progress=lambda s: move(s.written + s.kept + s.failed, s.total),
+            **reading._asdict(),
             **settings,
         )
     elapsed = time.monotonic() - started
+    click.echo(Account(summary.utterances, summary.with_text).headline())
     click.echo(
         f"Wrote {count(summary.written, 'recording')}, {duration(summary.seconds_written)} of "
         f"audio, in {duration(elapsed)} ({summary.seconds_written / elapsed:,.0f} times real time)."
@@ -132,7 +144,9 @@ def corpus(
         samples = count(summary.clipped_samples, "sample")
         click.echo(f"Clipped {samples} in {count(summary.clipped, 'recording')}.")
     if summary.listed:
-        click.echo(f"Manifest: {destination / 'manifest.jsonl'}")
+        if summary.left_out:
+            click.echo(f"Left out {len(summary.left_out):,}; see {destination / LEFT_OUT}")
+        click.echo(f"Manifest: {destination / MANIFEST}")
     else:
         click.echo("The last shard to finish will write the listings.")
     if summary.failed:

@@ -8,6 +8,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 
@@ -51,6 +52,8 @@ def _fresh_library() -> Iterator[ctypes.CDLL]:
     an utterance would depend on those before it.
     """
     with tempfile.TemporaryDirectory() as folder:
+        for needed in Path(_path()).parent.glob("*.dll"):  # Windows looks beside the copy
+            shutil.copy(needed, folder)
         library = bind(shutil.copy(_path(), folder), _SIGNATURES)
         try:
             yield library

@@ -18,7 +18,8 @@ def bundled_library(name: str, package: str) -> str | None:
     if spec is None or spec.origin is None:
         return None
     home = Path(spec.origin).parent
-    folders = home.parent / f"{package}.libs", home / ".dylibs", home.parent / f"{package}.dylibs"
+    beside = home.parent / f"{package}.libs", home.parent / f"{package}.dylibs"
+    folders = *beside, home / ".dylibs", home
     found = (path for folder in folders for path in folder.glob(f"lib{name}[-.]*"))
     return next(map(str, found), None)
 

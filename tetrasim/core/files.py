@@ -30,6 +30,8 @@ def atomic_write(path: AnyPath, *, scratch: AnyPath | None = None) -> Iterator[B
         with open(path, "wb") as device:  # renaming would replace /dev/null or a named pipe
             yield device
         return
+    if scratch is None and os.path.islink(path):  # such as /dev/stdout, which must stay a link
+        path = os.path.realpath(path)
     folder = os.path.dirname(path) or "."
     partial = os.path.join(scratch or folder, f".{os.urandom(8).hex()}.partial")
     try:
@@ -52,6 +54,13 @@ def protect_inputs(output: AnyPath, *inputs: Iterable[AnyPath | None]) -> None:
         for source in filter(None, itertools.chain(*inputs)):
             if os.path.exists(source) and os.path.samefile(source, output):
                 raise TetrasimError(f"{output}: is also an input, which is never overwritten")
+
+
+def user_folder() -> Path:
+    """Where tetrasim keeps what belongs to the user and to no project."""
+    from platformdirs import user_data_dir
+
+    return Path(os.environ.get("TETRASIM_DATA_DIR") or user_data_dir("tetrasim"))
 
 
 def stamp(path: AnyPath) -> tuple[int, int]:

@@ -8,9 +8,10 @@ import signal
 import sys
 import threading
 import time
+import types
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessPoolExecutor, wait
-from contextlib import closing
+from contextlib import closing, contextmanager
 from typing import Any, Protocol
 
 from threadpoolctl import threadpool_limits
@@ -63,26 +64,41 @@ def _run_batch(batch: list[Any]) -> tuple[list[Any], float]:
     return timed(_work, batch)
 
 
+@contextmanager
+def _without_main_script(start_method: str) -> Iterator[None]:
+    """A spawned worker would first run the caller's script, and start the job again from within."""
+    script = sys.modules["__main__"]
+    if start_method == "spawn":
+        sys.modules["__main__"] = types.ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = script
+
+
 class LocalPool:
     """Processes on this machine, each with one BLAS thread, that end when their parent does."""
 
     def __init__(self, work: Work, size: int) -> None:
         self._work, self.size = work, size
         self._limits = threadpool_limits(1)  # forked workers inherit it
+        # Forked workers have the compiled code already. Elsewhere forking is not safe.
+        self._context: Any = multiprocessing.get_context(
+            "fork" if sys.platform == "linux" else "spawn"
+        )
         self._executor = self._start()
 
     def _start(self) -> ProcessPoolExecutor:
-        # Forked workers have the compiled code already. Elsewhere forking is not safe.
-        context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-        return ProcessPoolExecutor(self.size, context, _start_worker, (self._work,))
+        return ProcessPoolExecutor(self.size, self._context, _start_worker, (self._work,))
 
     def submit(self, batch: list[Any]) -> Future[tuple[list[Any], float]]:
-        try:
-            return self._executor.submit(_run_batch, batch)
-        except BrokenExecutor:
-            self._executor.shutdown()
-            self._executor = self._start()
-            return self._executor.submit(_run_batch, batch)
+        with _without_main_script(self._context.get_start_method()):
+            try:
+                return self._executor.submit(_run_batch, batch)
+            except BrokenExecutor:
+                self._executor.shutdown()
+                self._executor = self._start()
+                return self._executor.submit(_run_batch, batch)
 
     def close(self) -> None:
         # Whatever is still running has no one waiting for it, and may take minutes.

@@ -1,17 +1,25 @@
 """Reading text files: UTF-8, with or without a byte-order mark, with any line ends."""
 
 import gzip
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import quote
 
 import msgspec
 
 from tetrasim.core.errors import FormatError
 
-_MAX_ARRAY_BYTES = 1 << 30
+MAX_JSON_BYTES = 1 << 30
+_SPACE = re.compile(r"\s")
+_NOT_DECODED = re.compile("[\udc80-\udcff]")
+
+
+def _not_utf_8(path: Path, line: int) -> FormatError:
+    return FormatError(f"{path}, line {line}: not UTF-8 text; save it with the UTF-8 encoding")
 
 
 @contextmanager
@@ -22,7 +30,9 @@ def open_text(path: Path) -> Iterator[IO[str]]:
         with opener(path, "rt", encoding="utf-8-sig") as file:
             yield file
     except UnicodeDecodeError:
-        raise FormatError(f"{path}: not UTF-8 text; save it with the UTF-8 encoding") from None
+        with opener(path, "rt", encoding="utf-8", errors="surrogateescape") as file:
+            number = next(n for n, line in enumerate(file, 1) if _NOT_DECODED.search(line))
+        raise _not_utf_8(path, number) from None
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise FormatError(f"{path}: not a whole gzip file: {error}") from None
 
@@ -36,11 +46,14 @@ def read_text(path: Path, limit: int) -> str:
     return text
 
 
-def read_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """The number and the stripped text of each line that is not blank."""
+def read_lines(path: Path, *, blank: bool = False) -> Iterator[tuple[int, str]]:
+    """The number and the stripped text of each line. Empty ones are left out, unless `blank`."""
     with open_text(path) as file:
         for number, line in enumerate(file, 1):
-            if text := line.strip():
+            if "\0" in line:  # as in UTF-16 without its mark
+                raise _not_utf_8(path, number)
+            # Files that were joined have a byte-order mark in the middle.
+            if (text := line.removeprefix("\ufeff").strip()) or blank:
                 yield number, text
 
 
@@ -51,7 +64,7 @@ def read_json_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
     place, decode = "", msgspec.json.Decoder(dict).decode
     try:
         if is_array:
-            rows = msgspec.json.decode(read_text(path, _MAX_ARRAY_BYTES), type=list[dict])
+            rows = msgspec.json.decode(read_text(path, MAX_JSON_BYTES), type=list[dict])
             yield from ((f"row {number}", row) for number, row in enumerate(rows, 1))
         else:
             for number, line in read_lines(path):
@@ -60,3 +73,8 @@ def read_json_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
     except (msgspec.DecodeError, RecursionError) as error:
         problem = f", {place}: not one JSON object" if place else ": not a list of JSON objects"
         raise FormatError(f"{path}{problem}: {error}") from None
+
+
+def one_word(name: str) -> str:
+    """An id for files in which a space ends it."""
+    return _SPACE.sub(lambda space: quote(space[0]), name)

@@ -63,7 +63,7 @@ _DECODERS = {
         rf"-[DRGqLBxmM]|-V\d?|-[rbcv]{_NUMBER}|-t({_TYPES})|--(no-dither|ignore-length|guard|norm)",
         {
             "-t|--type": _TYPES,
-            "-[rbcv]|--(rate|bits|channels|volume)": _NUMBER,
+            "-[rbcv]|--(rate|bits|channels|vol(ume)?)": _NUMBER,
             "-e|--encoding": "[a-z-]+",
             "--endian": "little|big",
         },
@@ -167,7 +167,8 @@ def parse_command(text: str, locate: Callable[[str], str], allow_shell: bool) ->
         split = str.split if bare == text else shlex.split
         pipeline = [_vet(split(part), locate, files, i > 0) for i, part in enumerate(parts)]
         command = Command(text, tuple(filter(None, pipeline)), tuple(files))
-        ready = plain_file(command) or all(_installed(words[0]) for words in command.pipeline)
+        ready = all(_installed(words[0]) for words in command.pipeline)
+        ready = ready or bool(plain_file(command) and not os.path.isfile(text.split()[0]))
         # With consent, the shell may find a decoder that is only where the listing says.
         if all(pipeline) and (ready or not allow_shell):
             return command

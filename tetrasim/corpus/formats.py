@@ -1,6 +1,7 @@
 """Recognising a listing's format."""
 
 from pathlib import Path
+from typing import TypeAlias
 
 from tetrasim.core.errors import CorpusError
 from tetrasim.core.files import AnyPath
@@ -8,28 +9,30 @@ from tetrasim.corpus.folder import Folder
 from tetrasim.corpus.kaldi import Kaldi
 from tetrasim.corpus.lhotse import Lhotse
 from tetrasim.corpus.listing import Listing
-from tetrasim.corpus.manifest import Manifest
+from tetrasim.corpus.reading import Reading
 from tetrasim.corpus.single import SingleFile
-from tetrasim.corpus.tables import AudioFolder, CommonVoice
+from tetrasim.corpus.state import refuse_unfinished
+from tetrasim.corpus.tables.listing import Tables
+
+Source: TypeAlias = AnyPath | Listing
 
 # The first that fits is taken.
-FORMATS: tuple[type[Listing], ...] = (
-    Kaldi,
-    Lhotse,
-    CommonVoice,
-    AudioFolder,
-    Manifest,
-    Folder,
-    SingleFile,
-)
+FORMATS: tuple[type[Listing], ...] = (Kaldi, Lhotse, SingleFile, Tables, Folder)
 
 
-def open_listing(source: AnyPath, *, allow_shell: bool = False) -> Listing:
+def open_listing(source: Source, reading: Reading | None = None) -> Listing:
     """The corpus in a file or folder."""
-    path = Path(source)
+    if isinstance(source, Listing):
+        return source
+    path, reading = Path(source), reading or Reading()
     if not path.exists():
         raise CorpusError(f"{path}: no such file or folder")
+    if not (path.is_file() or path.is_dir()):
+        raise CorpusError(f"{path}: a pipe or a device, but a listing is read more than once")
+    refuse_unfinished(path)
     for kind in FORMATS:
-        if kind.recognises(path):
-            return kind(path, allow_shell)
+        if listing := kind.recognise(path, reading):
+            if kind is not Tables and any(reading.columns.values()):
+                raise CorpusError(f"{path}: has no table with the columns that --column names")
+            return listing
     raise CorpusError(f"{path}: not a folder, an audio file, or a listing in a known format")

@@ -1,37 +1,42 @@
 """Sending a whole corpus through a channel."""
 
-import functools
+import itertools
 import logging
 import os
+import re
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import closing
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-
-import msgspec
+from typing import Any
 
 from tetrasim.channel import Channel, load_channel
 from tetrasim.core.cluster import DaskPool
-from tetrasim.core.errors import CorpusError
+from tetrasim.core.errors import CorpusError, TetrasimError
 from tetrasim.core.files import AnyPath
 from tetrasim.core.names import choose
 from tetrasim.core.parallel import LocalPool, Pool, core_count, spread
+from tetrasim.corpus import migration
+from tetrasim.corpus.account import Account, LeftOut
+from tetrasim.corpus.destination import NewCorpus
 from tetrasim.corpus.formats import open_listing
-from tetrasim.corpus.listing import Destination, Entry, Listing, Output, Recording, copy_suffix
-from tetrasim.corpus.manifest import write_manifest
+from tetrasim.corpus.ledger import ListingLedger
+from tetrasim.corpus.listing import Listing, Recording
 from tetrasim.corpus.plan import Plan
-from tetrasim.corpus.state import Record, Records, State
-from tetrasim.corpus.worker import Task, Worker, failure
+from tetrasim.corpus.reading import Reading
+from tetrasim.corpus.state import Records, State
+from tetrasim.corpus.worker import Outcome, Task, Worker, failure
 
-FAILURES = "failures.jsonl"
 MAX_COPIES = 1000
+_SUFFIX = re.compile(r"[\w.+-]{0,40}", re.ASCII)
+_COMPARED_AFTER_A_MOVE = 100  # recordings; the workers check the rest, as after any edit
 _log = logging.getLogger("tetrasim")
 
 
 @dataclass
 class Summary:
-    """How far a run has come. The counts are of recordings."""
+    """How far a run has come. The first counts are of recordings."""
 
     total: int
     written: int = 0
@@ -41,9 +46,13 @@ class Summary:
     clipped: int = 0  # of those written, the ones with clipped samples
     clipped_samples: int = 0
     listed: bool = False  # whether the listings were written: not while other shards are missing
+    utterances: int = 0  # in the whole source
+    with_text: int = 0
+    left_out: list[LeftOut] = field(default_factory=list)  # each has a `name` and a `reason`
 
-    def add(self, record: Record | None) -> None:
-        if record is None:
+    def add(self, outcome: Outcome) -> None:
+        record = outcome.record
+        if outcome.kept or not record:
             self.kept += 1
         elif record.error:
             self.failed += 1
@@ -62,109 +71,165 @@ def transform_corpus(
     *,
     seed: int = 0,
     copies: int = 1,
+    suffix: str = "",
     jobs: int | None = None,
-    file_format: str = "flac",
+    file_format: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    root: AnyPath | None = None,
     audio_channel: int | None = None,
+    raw_rate: int | None = None,
+    allow_shell: bool = False,
     shard: tuple[int, int] = (0, 1),
     scheduler: str | None = None,
-    allow_shell: bool = False,
     progress: Callable[[Summary], None] = lambda _: None,
 ) -> Summary:
     """Do what ``tetrasim corpus`` does. A recording that fails is logged, and the rest go on."""
     channel = channel if isinstance(channel, Channel) else load_channel(channel)
-    file_format = choose(file_format, ("flac", "wav"), "format")
-    if not 1 <= copies <= MAX_COPIES:
-        raise CorpusError(f"copies must be from 1 to {MAX_COPIES}, not {copies}")
+    file_format = file_format and choose(file_format, ("flac", "wav"), "format")
+    suffixes = _suffixes(suffix, copies)
     if not 0 <= shard[0] <= shard[1] > 0:
         raise CorpusError(f"there is no shard {shard[0]} of {shard[1]}")
     number, shards = shard[0] % shard[1], shard[1]  # job arrays count from 0 or from 1
 
-    listing = open_listing(source, allow_shell=allow_shell)
-    root = Path(os.path.realpath(destination))
-    if listing.path.resolve().is_relative_to(root):
+    start = Path(root) if root else None
+    listing = open_listing(
+        source, Reading(columns or {}, start, audio_channel, raw_rate, allow_shell)
+    )
+    target = Path(os.path.realpath(destination))
+    if listing.path.resolve().is_relative_to(target):
         raise CorpusError(f"{source}: the source may not lie in the destination, {destination}")
-    plan, state = Plan(listing, root), State(root, f"{number}-of-{shards}")
+    plan, state = Plan(listing, target), State(target, f"{number}-of-{shards}")
+    account = _account(listing, target)
 
     def mine() -> Iterator[Recording]:
         return (r for r in plan.recordings() if zlib.crc32(r.key.encode()) % shards == number)
 
-    fingerprint = channel.fingerprint()
-    settings = {"seed": seed, "number of copies": copies, "format": file_format}
-    with state.claimed(
-        listing.path, settings | {"audio channel": audio_channel, "channel": fingerprint}
-    ):
-        summary = Summary(plan.recording_count if shards == 1 else sum(1 for _ in mine()))
+    with state.claimed():
+        settings = {"seed": seed, "number of copies": copies, "suffix": suffix}
+        settings |= {"format": file_format, "audio channel": audio_channel}
+        with state.alone():
+            job = _agree_on_job(state, listing, plan, channel, settings)
+        total = plan.recording_count if shards == 1 else sum(1 for _ in mine())
+        summary = Summary(total, utterances=account.utterances, with_text=account.with_text)
+        summary.left_out = account.left_out
         channel.warm_up()
         worker = Worker(
             channel,
             seed,
-            copies,
-            file_format,
-            audio_channel,
-            fingerprint,
-            f"{root}{os.sep}",
+            suffixes,
+            job["format"],
+            job["channel"],
+            f"{target}{os.sep}",
             str(state.scratch),
+            state.adopting,
         )
         size = max(1, min(jobs or core_count(), summary.total))
         pool: Pool = DaskPool(worker, scheduler) if scheduler else LocalPool(worker, size)
         with closing(pool), closing(Records(state.folder)) as earlier:
             tasks = (Task(r, plan.stem(r), earlier.get(r.key)) for r in mine())
-            progress(summary)
-            for batch in spread(pool, tasks, _died):
-                records = [record for _, record in batch if record]
-                state.note(records)
-                for _, record in batch:
-                    summary.add(record)
-                for record in records:
-                    if record.error or record.warning:
-                        level = logging.ERROR if record.error else logging.WARNING
-                        _log.log(level, "%s", record.error or record.warning)
-                progress(summary)
+            _run_all(pool, tasks, state, summary, progress)
 
         with state.alone(), closing(Records(state.folder)) as finished:
-            summary.listed = shards == 1 or all(finished.get(r.key) for r in plan.recordings())
+            everything = (Task(r, plan.stem(r), finished.get(r.key)) for r in plan.recordings())
+            summary.listed = shards == 1 or all(_is_done(task, worker) for task in everything)
             if summary.listed:
-                summary.failed += _write_listings(listing, state, finished, copies)
+                corpus = NewCorpus(listing, state, finished, suffixes)
+                summary.failed += corpus.finish(account.left_out)
+    for line in account.omissions():
+        _log.warning("%s", line)
     return summary
 
 
-def _died(task: Task) -> Record:
-    return failure(task.recording, "its worker died twice, perhaps for lack of memory")
+def _suffixes(suffix: str, copies: int) -> list[str]:
+    """What each copy adds to its ids and to its file's name."""
+    if not 1 <= copies <= MAX_COPIES:
+        raise CorpusError(f"copies must be from 1 to {MAX_COPIES}, not {copies}")
+    if not _SUFFIX.fullmatch(suffix):
+        raise CorpusError(f"a suffix has up to 40 letters, digits and any of -_.+, not {suffix!r}")
+    return [suffix] if copies == 1 else [f"{suffix}-copy{copy}" for copy in range(copies)]
 
 
-def _write_listings(listing: Listing, state: State, records: Records, copies: int) -> int:
-    """Write the listings and the failures. Returns how many segments lie outside their audio."""
-    failures: dict[str, str] = {}
-    outside: dict[str, str] = {}
+def _account(listing: Listing, target: Path) -> Account:
+    """The listing's, in which a destination inside the source is nothing that was left out."""
+    account, own = listing.account(), os.path.relpath(target, os.path.realpath(listing.path))
+    inside = own.replace(os.sep, "/") + "/"
+    account.left_out = [row for row in account.left_out if not f"{row.name}/".startswith(inside)]
+    return account
 
-    @functools.lru_cache(maxsize=1)  # the segments of a recording are usually neighbours
-    def record_of(key: str) -> Record:
-        if record := records.get(key):
-            return record
-        raise CorpusError(f"{listing.path}: changed during the run; run again")
 
-    def outputs(recording: Recording) -> list[Output]:
-        return record_of(recording.key).outputs
+def _agree_on_job(
+    state: State, listing: Listing, plan: Plan, channel: Channel, settings: dict[str, Any]
+) -> dict[str, Any]:
+    """The job's settings, having checked that the destination is new or is this job's."""
+    source = os.path.realpath(listing.path)
+    job = {"source": source, **settings, "channel": channel.fingerprint()}
+    earlier = state.job()
+    job["format"] = job["format"] or (earlier or {}).get("format", listing.audio_format)
+    if earlier:
+        is_old = earlier["version"] == 1
+        earlier = migration.upgraded_job(earlier, source, channel) if is_old else earlier
+        if not os.path.exists(str(earlier.get("source"))) and _has_moved(state, plan):
+            earlier["source"] = source
+        state.refuse_another(job, earlier)
+        ListingLedger(state.root).check_all()
+        files = (path for recording in plan.recordings() for path in recording.audio.files or ".")
+        if not any(map(os.path.exists, files)):  # rather than remove every output
+            raise CorpusError(
+                f"{listing}: none of its audio is there; {state.root} is left as it is"
+            )
+        if is_old:
+            migration.upgrade_files(state, channel)
+        state.adopting = is_old or bool(earlier.get("adopting"))
+    state.begin(job)
+    return job
 
-    def entries() -> Iterator[Entry]:
-        for utterance in listing.utterances():
-            record = record_of(utterance.recording.key)
-            if record.error:
-                failures[utterance.id or record.key] = record.error
-            elif (utterance.offset or 0) >= record.outputs[0].duration:
-                outside[utterance.id] = f"{utterance.id}: begins after the end of its recording"
-            elif utterance.id is not None:
-                for copy, output in enumerate(record.outputs):
-                    yield Entry(utterance, output, copy_suffix(copy, copies))
 
-    destination = Destination(state.root, state.scratch, copies, entries, outputs)
-    listing.write(destination)
-    write_manifest(destination)
-    for reason in outside.values():
-        _log.error("%s", reason)
-    rows = [{"id": name, "error": reason} for name, reason in (failures | outside).items()]
-    if rows:
-        destination.write_lines(FAILURES, map(msgspec.json.encode, rows))
-    else:
-        (state.root / FAILURES).unlink(missing_ok=True)
-    return len(outside)
+def _has_moved(state: State, plan: Plan) -> bool:
+    """Whether what the destination holds was made from this source, when that lay elsewhere."""
+    with closing(Records(state.folder)) as records, suppress(TetrasimError, OSError):
+        held = {r.key for r in records if any((state.root / o.path).exists() for o in r.outputs)}
+        known = [recording for recording in plan.recordings() if recording.key in held]
+        for key, _, audio in itertools.islice(known, _COMPARED_AFTER_A_MOVE):
+            record = records.get(key)
+            assert record
+            same = record.digest == audio.digest()
+            if not (same if record.digest else migration.still_holds(record, audio)):
+                return False
+        return len(known) == len(held)
+    return False
+
+
+def _run_all(
+    pool: Pool,
+    tasks: Iterator[Task],
+    state: State,
+    summary: Summary,
+    progress: Callable[[Summary], None],
+) -> None:
+    def died(task: Task) -> Outcome:
+        reason = "its worker died twice, perhaps for lack of memory"
+        return failure(task.recording, reason, task.recording.audio.stamp())
+
+    progress(summary)
+    for batch in spread(pool, tasks, died):
+        first_change = not summary.written
+        state.note([outcome.record for _, outcome in batch if outcome.record])
+        for task, outcome in batch:
+            summary.add(outcome)
+            record = outcome.record or task.earlier
+            if record.error or record.warning:
+                level = logging.ERROR if record.error else logging.WARNING
+                _log.log(level, "%s", record.error or record.warning)
+        if first_change and summary.written:  # other tools must not read the old listings either
+            with state.alone():
+                state.mark_unfinished()  # again, if another shard has just ended
+                ListingLedger(state.root).keep_only({})
+        progress(summary)
+
+
+def _is_done(task: Task, worker: Worker) -> bool:
+    """Whether some shard has dealt with a recording as it is now."""
+    stamp = task.recording.audio.stamp()
+    if task.earlier and task.earlier.error:
+        return task.earlier.stamp == stamp
+    return bool(worker.kept(task, stamp))

@@ -1,18 +1,27 @@
 """Lhotse's recordings, supervisions and cuts, read and written without Lhotse."""
 
-import itertools
 import math
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from tetrasim.audio.finding import Locator
-from tetrasim.core.errors import CorpusError, TetrasimError, naming
+from tetrasim.core.errors import AudioError, CorpusError, TetrasimError, naming
 from tetrasim.core.text import read_json_rows
-from tetrasim.corpus.listing import Destination, Listing, Output, Recording, Utterance, seconds
+from tetrasim.corpus.account import MANIFEST, Account
+from tetrasim.corpus.audio import Audio
+from tetrasim.corpus.listing import (
+    Destination,
+    Entry,
+    Listing,
+    Output,
+    Recording,
+    Utterance,
+    seconds,
+)
+from tetrasim.corpus.reading import Reading
 
 Row = dict[str, Any]
 _KINDS = ("recordings", "supervisions", "cuts")
@@ -29,6 +38,8 @@ def _kind(path: Path) -> str | None:
     try:
         first = next(_rows(path), {})
     except TetrasimError:
+        if path.name.endswith((".jsonl", ".gz")) and any(kind in path.name for kind in _KINDS):
+            raise  # or the rest would be read without it
         return None
     if "audio_filepath" in first or "id" not in first:
         return None
@@ -69,16 +80,17 @@ class Lhotse(Listing):
     """Each channel of a recording goes through the channel on its own, and keeps its number."""
 
     @classmethod
-    def recognises(cls, path: Path) -> bool:
-        return any(_manifests(path).values()) if path.is_dir() else _kind(path) is not None
+    def recognise(cls, path: Path, reading: Reading) -> Listing | None:
+        found = any(_manifests(path).values()) if path.is_dir() else _kind(path)
+        return cls(path, reading) if found else None
 
-    def __init__(self, path: Path, allow_shell: bool = False) -> None:
-        super().__init__(path, allow_shell)
+    def __init__(self, path: Path, reading: Reading) -> None:
+        super().__init__(path, reading)
         self._files = _manifests(path)
-        self._locate = Locator([Path(), self.folder, *self.folder.resolve().parents[:3]])
+        self._locate = self.recipe_locator(self.folder)
 
-    def files(self) -> Iterable[Path]:
-        return itertools.chain(*self._files.values())
+    def other_keys(self, entry: Entry) -> dict[str, Any]:
+        return entry.utterance.place or {}
 
     def _each(self, kind: str) -> Iterator[tuple[Path, Row]]:
         return ((path, row) for path in self._files[kind] for row in _rows(path))
@@ -92,14 +104,15 @@ class Lhotse(Listing):
             for column, channel in enumerate(source["channels"]):
                 key = f"{recording['id']}#{channel}" if several else str(recording["id"])
                 if source["type"] == "command":
-                    one = self.from_command(key, source["source"].strip(" |"), self._locate)
+                    audio = self.from_command(source["source"].strip(" |"), self._locate)
                 elif source["type"] == "file":
-                    one = Recording(key, f"audio/{key}", self._locate(source["source"]))
+                    audio = Audio(self._locate(source["source"]))
                 else:
                     raise CorpusError(f"has a source of the type {source['type']}; {_SAVE_FIRST}")
-                found[channel] = (
-                    one._replace(audio_channel=column) if source["channels"][1:] else one
-                )
+                if "\0" in audio.path:
+                    raise ValueError("a path holds a NUL")
+                audio = audio._replace(track=column) if source["channels"][1:] else audio
+                found[channel] = Recording(key, f"audio/{key}", audio)
         return found
 
     def _spans(
@@ -108,17 +121,23 @@ class Lhotse(Listing):
         """A cut or a supervision, on each of its channels."""
         start = seconds(row["start"], "start")
         duration = seconds(row["duration"], "duration")
-        text = " ".join(s["text"] for s in said if s.get("text"))
-        extra = {k: v for s in said[:1] for k, v in s.items() if k in ("language", "gender")}
-        speaker = said[0].get("speaker") if said else None
+        said = sorted(said, key=lambda supervision: supervision.get("start", 0))
         wanted = _as_list(row.get("channel", 0))
         for channel in wanted:
             if channel not in channels:
                 raise CorpusError(f"its recording has no channel {channel}")
+            # Each side of a call has its own words.
+            own = [s for s in said if not wanted[1:] or channel in _as_list(s.get("channel", 0))]
+            text = " ".join(s["text"] for s in own if s.get("text"))
+            extra = {k: v for s in own[:1] for k, v in s.items() if k in ("language", "gender")}
+            speaker = own[0].get("speaker") if own else None
             name = f"{row['id']}#{channel}" if wanted[1:] else str(row["id"])
             yield Utterance(name, channels[channel], text, speaker, start, duration, extra)
 
-    def utterances(self) -> Iterator[Utterance]:
+    def _read(self, account: Account) -> Iterator[Utterance]:
+        for paths in self._files.values():
+            for path in paths:
+                account.uses(path)
         known: dict[str, dict[int, Recording]] = {}
         for path, row in self._each("recordings"):
             with _reading(path, row):
@@ -134,16 +153,22 @@ class Lhotse(Listing):
                     raise CorpusError(f"no recordings file beside it has {row['recording_id']}")
                 yield from self._spans(row, known[row["recording_id"]], [row])
 
+        in_cuts = set()
         # Channels on which nothing is said are still needed, but get no line in the manifest.
         for path, row in self._each("cuts"):
             with _reading(path, row):
                 if "recording" not in row:
                     raise CorpusError(f"is mixed, padded or has only features; {_SAVE_FIRST}")
                 channels = self._channels(row["recording"])
+                if self._files["supervisions"]:
+                    in_cuts.add(str(row["recording"]["id"]))
                 if not (supervised and row["recording"]["id"] in known):
                     yield from self._spans(row, channels, row.get("supervisions", []))
                 if len(channels) > 1:
                     yield from (Utterance(None, one) for one in channels.values())
+        for _, row in () if supervised else self._each("supervisions"):
+            if str(row.get("recording_id")) not in in_cuts:
+                account.leave_out(str(row.get("id")), "a supervision of no recording")
         unlisted = supervised or self._files["cuts"]
         for channels in known.values():
             yield from (Utterance(None if unlisted else one.key, one) for one in channels.values())
@@ -153,8 +178,8 @@ class Lhotse(Listing):
 
         def recordings(row: Row) -> Iterator[tuple[str, Row]]:
             made = {c: destination.outputs(one) for c, one in self._channels(row).items()}
-            for copy, outputs in enumerate(zip(*made.values(), strict=False)):
-                suffix = destination.suffix(copy)
+            copies = zip(*made.values(), strict=False)
+            for suffix, outputs in zip(destination.suffixes, copies, strict=False):
                 yield (
                     suffix,
                     _new_recording(f"{row['id']}{suffix}", list(made), outputs, destination.root),
@@ -162,15 +187,15 @@ class Lhotse(Listing):
 
         def rewritten(kind: str, row: Row) -> Iterator[Row]:
             if kind == "supervisions":
-                for suffix in map(destination.suffix, range(destination.copies)):
-                    if row["start"] < (end := durations.get(f"{row['recording_id']}{suffix}", 0)):
+                for suffix in destination.suffixes:
+                    if _fits(row, end := durations.get(f"{row.get('recording_id')}{suffix}", 0)):
                         yield _renamed(row, suffix, end)
                 return
             for suffix, recording in recordings(row if kind == "recordings" else row["recording"]):
                 end = durations[recording["id"]] = recording["duration"]
                 if kind == "recordings":
                     yield recording
-                elif row["start"] < end:
+                elif _fits(row, end):
                     said = [_renamed(s, suffix, math.inf) for s in row.get("supervisions", [])]
                     cut = _renamed(row, suffix, end) | {
                         "recording": recording,
@@ -187,7 +212,7 @@ class Lhotse(Listing):
                     destination.write_lines(path.name, [b"[", b",\n".join(lines), b"]"])
                 else:  # manifest.jsonl is ours
                     destination.write_lines(
-                        f"{kind}.jsonl" if path.name == "manifest.jsonl" else path.name, lines
+                        f"{kind}.jsonl" if path.name == MANIFEST else path.name, lines
                     )
 
 
@@ -206,7 +231,17 @@ def _new_recording(name: str, channels: list[int], outputs: tuple[Output, ...], 
     }
 
 
+def _fits(row: Row, length: float) -> bool:
+    """Whether a cut or a supervision lies in a recording of this length."""
+    start, duration = seconds(row.get("start"), "start"), seconds(row.get("duration"), "duration")
+    with suppress(AudioError):
+        return bool(Audio("", offset=start, duration=duration).span(length))
+    return False
+
+
 def _renamed(row: Row, suffix: str, end: float) -> Row:
     """A cut or supervision of one copy, which goes no further than `end`."""
     ids = {key: f"{row[key]}{suffix}" for key in ("id", "recording_id") if key in row}
-    return row | ids | {"duration": min(row["duration"], round(end - row["start"], 9))}
+    return (
+        row | ids | {"duration": min(float(row["duration"]), round(end - float(row["start"]), 9))}
+    )

@@ -1,24 +1,20 @@
 """What every listing format is read into, and written back from."""
 
-import io
 import os
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from gzip import GzipFile
 from pathlib import Path
-from typing import Any, NamedTuple
-from urllib.parse import quote
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
-from tetrasim.audio.reading import AudioStream, open_audio, open_stream
+from tetrasim.audio.finding import HEADERLESS, Locator
 from tetrasim.audio.samples import MAX_HOURS
 from tetrasim.core.errors import CorpusError
-from tetrasim.core.files import atomic_write
-from tetrasim.corpus.commands import Command, output_of, parse_command, plain_file
+from tetrasim.corpus.account import Account, Unheeded, UsedFiles
+from tetrasim.corpus.audio import Audio
+from tetrasim.corpus.commands import parse_command, plain_file
+from tetrasim.corpus.reading import Reading
 
 
 class Recording(NamedTuple):
@@ -26,27 +22,11 @@ class Recording(NamedTuple):
 
     key: str  # selects its random numbers
     stem: str  # the output's path without a suffix, as the listing would like it
-    path: str  # or, where there is a `command`, its text
-    audio_channel: int | None = None
-    command: Command | None = None
-
-    @contextmanager
-    def open(self) -> Iterator[AudioStream]:
-        """Read it."""
-        with ExitStack() as stack:
-            if self.command is None:
-                yield stack.enter_context(open_audio(self.path, self.audio_channel))
-            else:
-                output = stack.enter_context(output_of(self.command))
-                yield stack.enter_context(open_stream(output, self.path, self.audio_channel))
-
-    @property
-    def files(self) -> tuple[str, ...]:
-        return self.command.files if self.command else (self.path,)
+    audio: Audio
 
 
 class Utterance(NamedTuple):
-    """A recording or, with an `offset`, a segment of one. Times are in seconds."""
+    """A recording or a stretch of one. Times are in seconds."""
 
     id: Any  # text, or None for a recording that is needed but has nothing to list
     recording: Recording
@@ -54,8 +34,14 @@ class Utterance(NamedTuple):
     speaker: Any = None
     offset: float | None = None
     duration: float | None = None
-    extra: dict[str, Any] | None = None  # the listing's other keys
     place: Any = None  # what its format needs to write it back
+
+    @property
+    def audio(self) -> Audio:
+        whole = self.recording.audio
+        if self.offset is None and self.duration is None:
+            return whole
+        return whole._replace(offset=self.offset, duration=self.duration)
 
 
 class Output(msgspec.Struct, array_like=True, gc=False):
@@ -79,6 +65,7 @@ class Entry(NamedTuple):
     utterance: Utterance
     output: Output
     suffix: str  # what this copy adds to every id
+    duration: float  # as listed, as far as the audio goes
 
     @property
     def id(self) -> str:
@@ -89,75 +76,106 @@ class Entry(NamedTuple):
         """An utterance that stands for its own speaker, as in Kaldi, still does."""
         return self.id if self.utterance.speaker == self.utterance.id else self.utterance.speaker
 
-    @property
-    def duration(self) -> float:
-        """A segment's listed duration, as far as the audio goes, or the whole output's."""
-        if self.utterance.offset is None:
-            return self.output.duration
-        rest = round(self.output.duration - self.utterance.offset, 9)
-        return min(self.utterance.duration or rest, rest)
 
-
-def copy_suffix(copy: int, copies: int) -> str:
-    """What a copy adds to its id and its file's name."""
-    return f"-copy{copy}" if copies > 1 else ""
-
-
-@dataclass
-class Destination:
+class Destination(Protocol):
     """Where a listing is written back."""
 
     root: Path
-    scratch: Path
-    copies: int
-    entries: Callable[[], Iterator[Entry]]  # goes through what was made, in the listing's order
-    outputs: Callable[[Recording], list[Output]]  # one for each copy, or none if it failed
+    suffixes: list[str]  # what each copy adds to its ids and its file's name
 
-    def suffix(self, copy: int) -> str:
-        return copy_suffix(copy, self.copies)
+    def outputs(self, recording: Recording) -> list[Output]:
+        """One for each copy, or none if it failed."""
+
+    def entries_of(self, utterance: Utterance) -> list[Entry]:
+        """One for each copy, or none if it failed."""
+
+    def entries(self) -> Iterator[Entry]:
+        """Go through what was made, in the listing's order."""
 
     def write_lines(self, name: str, lines: Iterable[bytes]) -> None:
         """Write a file, whole or not at all, with a newline after each line."""
-        with atomic_write(self.root / name, scratch=self.scratch) as file, ExitStack() as stack:
-            target: Any = file
-            if name.endswith(".gz"):  # without a name or a time, for the same bytes each run
-                target = stack.enter_context(io.BufferedWriter(GzipFile("", "wb", 6, file, 0)))
-            target.writelines(line + b"\n" for line in lines)
 
-    def copy(self, source: Path, name: str) -> None:
-        with atomic_write(self.root / name, scratch=self.scratch) as file:
-            file.write(source.read_bytes())
+    def copy(self, source: Path, name: str) -> None: ...
 
 
 class Listing(ABC):
     """A corpus in some format. A new format is a subclass and a line in `formats.FORMATS`."""
 
-    def __init__(self, path: Path, allow_shell: bool = False) -> None:
-        self.path, self._allow_shell = path, allow_shell
-        self.folder = path if path.is_dir() else path.parent
+    audio_format = "flac"  # of the new corpus, unless the user chooses
 
-    def from_command(self, key: str, text: str, locate: Callable[[str], str]) -> Recording:
-        """The recording that a command writes to standard output."""
-        command = parse_command(text, locate, self._allow_shell)
-        if found := plain_file(command):
-            return Recording(key, f"audio/{key}", *found)
-        return Recording(key, f"audio/{key}", text, None, command)
+    def __init__(self, path: Path, reading: Reading) -> None:
+        self.path, self.reading = path, reading
+        self.folder = path if path.is_dir() else path.parent
+        self._account: Account | None = None
+
+    def __str__(self) -> str:
+        return str(self.path)
 
     @classmethod
     @abstractmethod
-    def recognises(cls, path: Path) -> bool:
-        """Whether a file or folder is in this format."""
+    def recognise(cls, path: Path, reading: Reading) -> "Listing | None":
+        """The listing in a file or folder, if that is in this format."""
 
     @abstractmethod
-    def utterances(self) -> Iterator[Utterance]:
-        """Go through the listing, without holding it in memory where the format allows."""
+    def _read(self, account: Account) -> Iterator[Utterance]:
+        """Go through the listing, without holding it in memory where the format allows.
 
-    def files(self) -> Iterable[Path]:
-        """The files that `utterances` reads."""
-        return [self.path]
+        `account` is told of each file that is read, and of all that is passed over.
+        """
 
     def write(self, destination: Destination) -> None:  # noqa: B027
         """Write the listing of the new corpus in this format, if it has one."""
+
+    def other_keys(self, entry: Entry) -> dict[str, Any]:
+        """What else the listing says of an utterance, for the new manifest."""
+        return {}
+
+    def utterances(self) -> Iterator[Utterance]:
+        """Each utterance, in the listing's order."""
+        found = self._read(Unheeded()) if self._account else self._counted()
+        as_listed = self.reading.audio_channel is None and self.reading.raw_rate is None
+        return found if as_listed else map(self._as_asked, found)
+
+    def account(self) -> Account:
+        """What a whole pass finds."""
+        for _ in () if self._account else self._counted():
+            pass
+        assert self._account
+        return self._account
+
+    def _counted(self) -> Iterator[Utterance]:
+        account, used, is_folder = Account(), UsedFiles(), self.path.is_dir()
+        for utterance in self._read(account):
+            if utterance.id is not None:
+                account.utterances += 1
+                account.with_text += bool(utterance.text)
+            for path in utterance.recording.audio.files if is_folder else ():
+                used.add(path)
+            yield utterance
+        if is_folder:
+            for path in account.files:
+                used.add(path)
+            used.name_the_others(self.path, account)
+        self._account = account
+
+    def _as_asked(self, utterance: Utterance) -> Utterance:
+        audio = utterance.recording.audio
+        if audio.track is None:
+            audio = audio._replace(track=self.reading.audio_channel)
+        if os.path.splitext(audio.path)[1].lower() in HEADERLESS:
+            audio = audio._replace(raw_rate=self.reading.raw_rate)
+        return utterance._replace(recording=utterance.recording._replace(audio=audio))
+
+    def recipe_locator(self, folder: Path) -> Locator:
+        """For toolkits whose paths start where a recipe runs, which is usually above the listing."""
+        usual = [Path(), folder, *folder.resolve().parents[:3]]
+        return Locator([self.reading.root] if self.reading.root else usual)
+
+    def from_command(self, text: str, locate: Callable[[str], str]) -> Audio:
+        """The audio that a command writes to standard output."""
+        command = parse_command(text, locate, self.reading.allow_shell)
+        found = plain_file(command)
+        return Audio(*found) if found else Audio(text, command=command)
 
 
 def seconds(value: Any, what: str) -> float:
@@ -174,8 +192,3 @@ def stem_of(path: str) -> str:
     """A path without its suffix."""
     head, dot, suffix = path.rpartition(".")
     return head if dot and head and "/" not in suffix and os.sep not in suffix else path
-
-
-def one_word(name: str) -> str:
-    """An id for files in which a space ends it."""
-    return re.sub(r"\s", lambda space: quote(space[0]), name)

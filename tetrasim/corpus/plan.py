@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from tetrasim.core.errors import CorpusError
+from tetrasim.corpus.account import RealPaths
 from tetrasim.corpus.listing import Listing, Recording
 
 _UNSAFE = re.compile(r'[\x00-\x1f<>:"|?*\ud800-\udfff]')
@@ -49,16 +50,18 @@ class Plan:
     def __init__(self, listing: Listing, destination: Path) -> None:
         self._listing = listing
         inside = os.path.join(os.path.realpath(destination), "")
-        hashes = array("q")
+        hashes, real = array("q"), RealPaths()
         for utterance in listing.utterances():
             recording = utterance.recording
-            if any(path.startswith(inside) for path in recording.files):
-                raise CorpusError(f"{recording.path}: an input may not lie in the destination")
+            for path in recording.audio.files:
+                if real(path).startswith(inside):
+                    raise CorpusError(f"{path}: an input may not lie in the destination")
             stem = spelling(safe_stem(recording.stem))
             name = hash(utterance.id) if utterance.id is not None else -len(hashes)
             hashes.extend((name, hash(recording), hash(recording.key), stem))
         if not hashes:
-            raise CorpusError(f"{listing.path}: holds no audio")
+            omissions = "".join(f". {line}" for line in listing.account().omissions())
+            raise CorpusError(f"{listing.path}: holds no audio{omissions}")
 
         ids, recordings, keys, stems = np.frombuffer(hashes, np.int64).reshape(-1, 4).T
         self._first = np.zeros(len(ids), bool)  # the rows that name a recording for the first time

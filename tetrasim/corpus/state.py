@@ -1,7 +1,8 @@
 """What a destination remembers, so that a killed run resumes.
 
-``.tetrasim/job.json`` holds the format version and the settings. Each run appends one line for
-each recording to a journal of its own, so runs on several machines never share a file.
+``.tetrasim/job.json`` holds the format version and the settings, and ``unfinished`` beside it is
+there until the listings are written. Each run appends one line for each recording to a journal of
+its own, so runs on several machines never share a file.
 """
 
 import json
@@ -20,9 +21,11 @@ from tetrasim.audio.finding import STATE_FOLDER
 from tetrasim.core.errors import CorpusError
 from tetrasim.core.files import atomic_write
 from tetrasim.core.settings import check_version
+from tetrasim.corpus.account import MANIFEST
 from tetrasim.corpus.listing import Output
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_JOB, _UNFINISHED = "job.json", "unfinished"
 _LOG_SUFFIXES = (".log", ".out", ".err")
 _CHANNEL_PARTS = "its settings, a file that it names, or the version of a stage's algorithm"
 _LOCK_WAIT_SECONDS = 2  # for the workers of a run that was just killed
@@ -32,10 +35,11 @@ class Record(msgspec.Struct, array_like=True, gc=False):
     """What became of a recording: an output for each copy, or an error."""
 
     key: str
-    source: str  # changes when the source does
+    stamp: str  # of its `Audio`
     outputs: list[Output]
     error: str = ""
     warning: str = ""
+    digest: str = ""  # of its `Audio`; format version 1 had none
 
 
 class _RecordKey(msgspec.Struct, array_like=True):
@@ -70,26 +74,66 @@ class Records:
                 self.close()
             self._open[number] = self._journals[number].open("rb")
         self._open[number].seek(position)
-        record = self._decode(self._open[number].readline())
-        return record if record.key == key else None
+        with suppress(msgspec.DecodeError):  # damaged, so the recording is done again
+            record = self._decode(self._open[number].readline())
+            return record if record.key == key else None
+        return None
+
+    def __iter__(self) -> Iterator[Record]:
+        return (record for record in self.history() if record == self.get(record.key))
+
+    def history(self) -> Iterator[Record]:
+        """Every record, also those that later ones replaced."""
+        for path in self._journals:
+            with open(path, "rb") as file:
+                for line in file:
+                    with suppress(msgspec.DecodeError, UnicodeError):
+                        yield self._decode(line)
 
     def close(self) -> None:
         while self._open:
             self._open.popitem()[1].close()
 
 
+def _read_job(root: Path) -> dict[str, Any] | None:
+    if not (path := root / STATE_FOLDER / _JOB).exists():
+        return None
+    try:
+        job = dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError):
+        raise CorpusError(f"{path}: damaged; choose a new folder") from None
+    if job.get("version") != 1:
+        check_version(path, job.get("version"), FORMAT_VERSION)
+    return job
+
+
+def refuse_unfinished(path: Path) -> None:
+    """Refuse a source that is, or lies in, the destination of a job that has not ended."""
+    real = Path(os.path.realpath(path))
+    for root in (real, *real.parents):
+        if (root / STATE_FOLDER / _UNFINISHED).exists() or (
+            (job := _read_job(root)) and job["version"] == 1 and not (root / MANIFEST).exists()
+        ):
+            raise CorpusError(
+                f"{root}: is only part of a corpus; finish it by running `tetrasim corpus` again, "
+                "with every shard"
+            )
+
+
 class State:
     """A destination, held by this run for one shard."""
+
+    # Version 1 kept no ledger. Until such a job has ended, what lies in its way is taken as its own.
+    adopting = False
 
     def __init__(self, root: Path, shard_name: str) -> None:
         self.root, self.folder = root, root / STATE_FOLDER
         self.scratch = self.folder / f"partial-{shard_name}"
         self._shard_name = shard_name
-        self._journal = self.folder / f"journal-{time.time_ns():020}-{shard_name}.jsonl"
 
     @contextmanager
-    def claimed(self, source: Path, settings: dict[str, Any]) -> Iterator[None]:
-        """Check that the destination is new or belongs to this job, and keep other runs out."""
+    def claimed(self) -> Iterator[None]:
+        """Check that the destination is new or is ours, and keep other runs of this shard out."""
         self._refuse_foreign_files()
         self.folder.mkdir(parents=True, exist_ok=True)
         with ExitStack() as stack:
@@ -101,8 +145,10 @@ class State:
             shutil.rmtree(self.scratch, ignore_errors=True)
             self.scratch.mkdir(exist_ok=True)
             stack.callback(shutil.rmtree, self.scratch, ignore_errors=True)
-            with self.alone():
-                self._check_job(os.path.realpath(source), settings)
+            # Journals are read in the order of their names, whatever this machine's clock says.
+            earlier = [path.name.split("-")[1] for path in self.folder.glob("journal-*.jsonl")]
+            moment = max([time.time_ns(), *(int(n) + 1 for n in earlier if n.isdecimal())])
+            self._journal = self.folder / f"journal-{moment:020}-{self._shard_name}.jsonl"
             yield
 
     def alone(self) -> FileLock:
@@ -112,27 +158,35 @@ class State:
     def _refuse_foreign_files(self) -> None:
         names = os.listdir(self.root) if self.root.exists() else []
         foreign = [n for n in names if not n.startswith(".") and not n.endswith(_LOG_SUFFIXES)]
-        if foreign and not (self.folder / "job.json").exists():
+        if foreign and not (self.folder / _JOB).exists():
             raise CorpusError(f"{self.root}: already holds {min(foreign)}; choose a new folder")
 
-    def _check_job(self, source: str, settings: dict[str, Any]) -> None:
-        path = self.folder / "job.json"
-        job = {"version": FORMAT_VERSION, "source": source, **settings}
-        if path.exists():
-            try:
-                earlier = dict(json.loads(path.read_bytes()))
-            except (ValueError, TypeError):
-                raise CorpusError(f"{path}: damaged; choose a new folder") from None
-            check_version(path, earlier.get("version"), FORMAT_VERSION)
-            if not os.path.exists(str(earlier.get("source"))):  # the corpus has been moved
-                earlier["source"] = job["source"]
-            for name, value in job.items():
-                if earlier.get(name) != value:
-                    was = _CHANNEL_PARTS if name == "channel" else earlier.get(name)
-                    raise CorpusError(
-                        f"{self.root}: was made with another {name} ({was}); choose a new folder"
-                    )
-        with atomic_write(path, scratch=self.scratch) as file:
+    def job(self) -> dict[str, Any] | None:
+        """The settings of an earlier run."""
+        return _read_job(self.root)
+
+    def refuse_another(self, job: dict[str, Any], earlier: dict[str, Any]) -> None:
+        for name, value in job.items():
+            if earlier.get(name) != value:
+                was = _CHANNEL_PARTS if name == "channel" else earlier.get(name)
+                raise CorpusError(
+                    f"{self.root}: was made with another {name} ({was}); choose a new folder"
+                )
+
+    def begin(self, job: dict[str, Any]) -> None:
+        self.mark_unfinished()
+        self._job = {"version": FORMAT_VERSION, **job}
+        self._store(self._job | ({"adopting": True} if self.adopting else {}))
+
+    def mark_unfinished(self) -> None:
+        (self.folder / _UNFINISHED).touch()
+
+    def mark_finished(self) -> None:
+        self._store(self._job)
+        (self.folder / _UNFINISHED).unlink(missing_ok=True)
+
+    def _store(self, job: dict[str, Any]) -> None:
+        with atomic_write(self.folder / _JOB, scratch=self.scratch) as file:
             file.write(json.dumps(job).encode())
 
     def note(self, records: list[Record]) -> None:

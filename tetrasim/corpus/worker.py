@@ -1,18 +1,23 @@
 """The work on one recording, as a worker does it."""
 
 import errno
-import hashlib
+import functools
 import os
 import platform
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from tetrasim.audio.writing import encode_audio
 from tetrasim.channel import Channel
 from tetrasim.core.errors import AudioError, CorpusError, TetrasimError, describe
-from tetrasim.core.files import atomic_write, printable, stamp
+from tetrasim.core.files import atomic_write, printable
 from tetrasim.core.seeds import Seeds
-from tetrasim.corpus.listing import Output, Recording, copy_suffix
+from tetrasim.corpus.ledger import AudioLedger, foreign
+from tetrasim.corpus.listing import Output, Recording
+from tetrasim.corpus.migration import still_holds
 from tetrasim.corpus.state import Record
 
 
@@ -22,10 +27,17 @@ class Task(NamedTuple):
     earlier: Record | None
 
 
-def failure(recording: Recording, reason: str) -> Record:
-    """The record of a recording that gave no output."""
-    named = reason if recording.path in reason else f"{recording.path}: {reason}"
-    return Record(recording.key, "", [], error=printable(named))
+class Outcome(NamedTuple):
+    """`record` is None where the earlier one stands as it is."""
+
+    record: Record | None
+    kept: bool = False  # whether the earlier outputs are
+
+
+def failure(recording: Recording, reason: str, stamp: str) -> Outcome:
+    """Of a recording that gave no output."""
+    named = reason if recording.audio.path in reason else f"{recording.audio.path}: {reason}"
+    return Outcome(Record(recording.key, stamp, [], error=printable(named)))
 
 
 class _WriteError(Exception):
@@ -38,79 +50,79 @@ class Worker:
 
     channel: Channel
     seed: int
-    copies: int
+    suffixes: list[str]  # one for each copy
     file_format: str
-    audio_channel: int | None
     fingerprint: str  # of the channel
     root: str  # absolute, without links, ending in a separator
     scratch: str
-    _checked: bool = field(default=False, init=False)
+    adopting: bool  # see `State.adopting`
 
-    def _check_machine(self) -> None:
-        """A worker may be on another machine, with other files and another release."""
+    @functools.cached_property
+    def _ledger(self) -> AudioLedger:
+        """Made in the worker, which may be on another machine, with other files and releases."""
         if not os.path.isdir(self.scratch):
             raise CorpusError(
                 f"{self.root}: not there on {platform.node()}; all workers must share it"
             )
         if self.channel.fingerprint() != self.fingerprint:
             raise CorpusError(f"the channel differs on {platform.node()}; install the same there")
-        self._checked = True
+        return AudioLedger(Path(self.root))
 
-    def __call__(self, tasks: list[Task]) -> list[Record | None]:
-        """A record for each task, or None where the earlier one still holds."""
-        if not self._checked:
-            self._check_machine()
-        records: list[Record | None] = []
+    def __call__(self, tasks: list[Task]) -> list[Outcome]:
+        ledger, outcomes = self._ledger, []
         for task in tasks:
+            stamp = task.recording.audio.stamp()  # first, so that an edit meanwhile is noticed
             try:
-                records.append(self._run(task))
+                outcomes.append(self.kept(task, stamp) or self._run(task, stamp, ledger))
             except _WriteError as error:
                 raise error.args[0] from None  # such as a full disk: the rest would fail too
             except (TetrasimError, OSError, MemoryError) as error:
-                records.append(failure(task.recording, describe(error)))
-        return records
+                outcomes.append(failure(task.recording, describe(error), stamp))
+        return outcomes
 
-    def _run(self, task: Task) -> Record | None:
-        recording, earlier = task.recording, task.earlier
-        if recording.audio_channel is None:
-            recording = recording._replace(audio_channel=self.audio_channel)
-        name = recording.path if recording.command else os.path.basename(recording.path)
-        facts = name, recording.audio_channel, *map(stamp, recording.files)
-        source = hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
-        paths = [
-            f"{task.stem}{copy_suffix(copy, self.copies)}.{self.file_format}"
-            for copy in range(self.copies)
-        ]
-        if earlier and earlier.source == source and self._intact(earlier.outputs, paths):
-            return None
+    def _paths(self, task: Task) -> list[str]:
+        return [f"{task.stem}{suffix}.{self.file_format}" for suffix in self.suffixes]
 
-        outputs = []
-        with recording.open() as stream:
-            for copy, path in enumerate(paths):
-                seeds = Seeds(self.seed, recording.key, copy)
-                x, rate, drawn, events = self.channel.stream(stream, seeds)
+    def kept(self, task: Task, stamp: str) -> Outcome | None:
+        """The outcome, if an earlier run's outputs are there and are of this audio."""
+        audio, earlier = task.recording.audio, task.earlier
+        try:
+            if not earlier or earlier.error:
+                return None
+            sizes = [(path, os.path.getsize(self.root + path)) for path in self._paths(task)]
+            if sizes != [(output.path, output.size) for output in earlier.outputs]:
+                return None
+            if earlier.stamp == stamp:
+                return Outcome(None, kept=True)
+            digest = audio.digest()
+            same = earlier.digest == digest if earlier.digest else still_holds(earlier, audio)
+        except (TetrasimError, OSError):
+            return None  # doing it again names the cause
+        return Outcome(replace(earlier, stamp=stamp, digest=digest), kept=True) if same else None
+
+    def _run(self, task: Task, stamp: str, ledger: AudioLedger) -> Outcome:
+        key, _, audio = task.recording
+        digest, outputs = audio.digest(), []
+        with audio.open() as stream:
+            for copy, path in enumerate(self._paths(task)):
+                x, rate, drawn, events = self.channel.stream(stream, Seeds(self.seed, key, copy))
                 if not len(x):
                     raise AudioError("holds no samples")
                 data = encode_audio(x, rate, self.file_format)
-                self._write(path, data, recording)
+                self._write(path, data, task.recording, ledger)
                 outputs.append(Output(path, len(data), len(x), rate, drawn, events))
-            warning = stream.warning and printable(f"{recording.path}: {stream.warning}")
-        return Record(recording.key, source, outputs, warning=warning)
+            warning = stream.warning and printable(f"{audio.path}: {stream.warning}")
+        return Outcome(Record(key, stamp, outputs, warning=warning, digest=digest))
 
-    def _intact(self, outputs: list[Output], paths: list[str]) -> bool:
-        try:
-            sizes = [(path, os.path.getsize(self.root + path)) for path in paths]
-        except OSError:
-            return False
-        return sizes == [(output.path, output.size) for output in outputs]
-
-    def _write(self, path: str, data: bytes, recording: Recording) -> None:
+    def _write(self, path: str, data: bytes, recording: Recording, ledger: AudioLedger) -> None:
         target = self.root + path
-        if os.path.exists(target) and any(
-            os.path.realpath(f).startswith(self.root) for f in recording.files
-        ):
-            raise AudioError("an input may not lie in the destination")
+        if os.path.lexists(target):
+            if any(os.path.realpath(f).startswith(self.root) for f in recording.audio.files):
+                raise AudioError("an input may not lie in the destination")
+            if not self.adopting and path not in ledger:
+                raise foreign(target)
         try:
+            ledger.note([path])
             with atomic_write(target, scratch=self.scratch) as file:
                 file.write(data)
         except (IsADirectoryError, NotADirectoryError, FileExistsError):

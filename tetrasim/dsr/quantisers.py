@@ -84,21 +84,23 @@ class DsrCodebooks(NamedTuple):
     variance: np.ndarray
     predictors: np.ndarray  # (features, AR_ORDER): of a frame from those before, about the mean
     surprises: np.ndarray  # the variance that they leave
+    trained_for: tuple[str, int] | None = None  # the front end and its rate, where known
 
     def save(self, path: AnyPath) -> None:
-        arrays = {name: array for name, array in self._asdict().items() if name != "quantisers"}
+        arrays = {name: getattr(self, name) for name in _ARRAYS}
         for name, quantiser in self.quantisers.items():
             arrays |= {f"{name}_{field}": getattr(quantiser, field) for field in _STATISTICS}
             arrays |= {f"{name}_{part}": book for part, book in enumerate(quantiser.codebooks)}
-        save_archive(path, "DSR codebooks", FORMAT_VERSION, {}, arrays)
+        save_archive(path, "DSR codebooks", FORMAT_VERSION, {"for": self.trained_for}, arrays)
 
 
+_ARRAYS = ("mean", "variance", "predictors", "surprises")
 _STATISTICS = ("scales", "correlations", "gains", "noises")
 
 
 @cached_until_changed
 def _read(path: Path) -> DsrCodebooks:
-    with open_archive(path, "DSR codebooks", FORMAT_VERSION) as (_, arrays):
+    with open_archive(path, "DSR codebooks", FORMAT_VERSION) as (facts, arrays):
         quantisers = {}
         for name, parts in SPLITS.items():
             books = [
@@ -108,12 +110,14 @@ def _read(path: Path) -> DsrCodebooks:
             quantisers[name] = Quantiser(
                 name, codebooks=books, **{f: arrays[f"{name}_{f}"] for f in _STATISTICS}
             )
-        return DsrCodebooks(quantisers, *(arrays[name] for name in DsrCodebooks._fields[1:]))
+        frontend, rate = facts.get("for") or (None, None)
+        trained_for = (str(frontend), int(rate)) if frontend and rate else None
+        return DsrCodebooks(quantisers, trained_for=trained_for, **{n: arrays[n] for n in _ARRAYS})
 
 
 def load_dsr_codebooks(path: AnyPath | None = None) -> DsrCodebooks:
     """Codebooks from a file, or the shipped ones, which are for ES 201 108 at 8 kHz."""
-    return _read(_BUILTIN if path is None else Path(path))
+    return _read(Path(path)) if path else _read(_BUILTIN)._replace(trained_for=("es201108", 8000))
 
 
 def _cluster(frames: np.ndarray, name: str, scales: np.ndarray, seed: int) -> Quantiser:

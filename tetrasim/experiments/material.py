@@ -17,13 +17,13 @@ from tetrasim.audio.resampling import resample
 from tetrasim.audio.spectra import RATE
 from tetrasim.channel import PRESETS, Channel, load_channel, preset_name
 from tetrasim.core.errors import ChannelError
-from tetrasim.core.files import digest_files, stamp
+from tetrasim.core.files import digest_files
 from tetrasim.core.seeds import Seeds
-from tetrasim.corpus.listing import Utterance
-from tetrasim.corpus.loading import distinct_utterances, load_utterances
+from tetrasim.corpus.formats import open_listing
+from tetrasim.corpus.listing import Listing, Utterance
+from tetrasim.corpus.loading import Spoken, distinct_utterances, load_utterances
 from tetrasim.experiments.recipe import CLEAN, Radio, Recipe
 
-Spoken = tuple[Utterance, np.ndarray, int]
 # Ways of measuring a radio, as in ``paired:handheld``. The last three keep one stage of the paper's.
 FITS = ("paired", "unpaired", "paper", "noise", "eq", "harmonics")
 _PAIRED_SECONDS = 60
@@ -61,8 +61,10 @@ def key_of(*parts: object) -> str:
 def code_key() -> str:
     """Changes with the code that results depend on."""
     package = Path(__file__).parents[1]
-    layers = ("audio", "frontend", "calibration", "dsr", "asr", "experiments", "link")
-    return digest_files(sorted(path for layer in layers for path in (package / layer).glob("*.py")))
+    layers = ("audio", "frontend", "calibration", "dsr", "asr", "experiments", "link", "corpus")
+    return digest_files(
+        sorted(path for layer in layers for path in (package / layer).rglob("*.py"))
+    )
 
 
 @dataclass(eq=False)
@@ -78,13 +80,18 @@ class Material:
         self._speech: dict[str, list[Spoken]] = {}
         self._channels: dict[str, list[Channel]] = {}
         self._keys: dict[str, str] = {}
+        self.listings: dict[str, Listing] = {}
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"listings": {}}  # a spawned worker needs none, and they do not pickle
 
     def _utterances(self, part: str) -> list[Utterance]:
         data = self.recipe.data
         sources = {"train": data.train, "test": data.test}.get(part) or [data.recorded[part]]
-        utterances = by_speaker(
-            u for source in sources for u in distinct_utterances(self.data / source)
-        )
+        for source in (source for source in sources if source not in self.listings):
+            self.listings[source] = open_listing(self.data / source)
+        listed = (u for source in sources for u in distinct_utterances(self.listings[source]))
+        utterances = by_speaker(u._replace(place=None) for u in listed)
         if len({u.id for u in utterances}) < len(utterances):
             raise ChannelError(f"data.{part}: its corpora have ids in common")
         most = data.most_tested if part != "train" else None
@@ -93,15 +100,19 @@ class Material:
     def speech(self, part: str) -> list[Spoken]:
         """The ``train`` or the ``test`` set, or a recorded one, speaker by speaker."""
         if part not in self._speech:
-            speech = list(load_utterances(self._utterances(part), self.recipe.rate))
+            utterances = self._utterances(part)
+            loaded = {s[0].id: s for s in load_utterances(utterances, self.recipe.rate)}
+            speech = [loaded[utterance.id] for utterance in utterances]
             self._speech[part] = list(_strings(speech)) if self.recipe.data.join_words else speech
         return self._speech[part]
 
     def speech_key(self, part: str) -> str:
         if part not in self._keys:
+            utterances = self._utterances(part)
+            digests = {audio: audio.digest() for audio in {u.recording.audio for u in utterances}}
             described = [
-                (u.id, u.text, u.speaker, u.offset, u.duration, *map(stamp, u.recording.files))
-                for u in self._utterances(part)
+                (u.id, u.text, u.speaker, digests[u.recording.audio], u.offset, u.duration)
+                for u in utterances
             ]
             self._keys[part] = key_of(
                 code_key(), described, self.recipe.rate, self.recipe.data.join_words

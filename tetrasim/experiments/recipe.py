@@ -99,6 +99,7 @@ class Recipe(Settings, frozen=True, kw_only=True):
     table: Annotated[list[Table], Meta(min_length=1)]
     judge: str | None = None
     whole_words: bool = False
+    unit: Literal["word", "char"] | None = None
     rate: Annotated[int, Meta(ge=4000, le=48000)] | None = None  # to which all speech goes first
     loss_patterns: Annotated[int, Meta(ge=1, le=100)] = 1  # for each utterance and condition
     seed: int = 0
@@ -106,6 +107,12 @@ class Recipe(Settings, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if not self.judge and not self.data.train:
             raise ChannelError("data.train: is needed unless there is a judge")
+        for table in self.table if self.judge else ():
+            if (table.train, table.methods, table.schemes) != ([CLEAN], ["htk"], [""]):
+                raise ChannelError(
+                    f"{table.title}: a judge is not trained and hears audio, so its tables have no "
+                    "train, methods or schemes"
+                )
 
 
 def read_recipe(path: Path) -> Recipe:

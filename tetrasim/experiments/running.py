@@ -18,6 +18,7 @@ from tetrasim.asr.training import train_recogniser
 from tetrasim.core.errors import naming
 from tetrasim.core.files import AnyPath, digest_files, write_bytes
 from tetrasim.core.parallel import core_count, in_order
+from tetrasim.corpus.listing import Listing
 from tetrasim.dsr.quantisers import load_dsr_codebooks, train_dsr_codebooks
 from tetrasim.dsr.scheme import DsrScheme
 from tetrasim.experiments.material import Material, key_of
@@ -32,6 +33,7 @@ class Results(NamedTuple):
 
     recipe: Recipe
     tables: list[tuple[Table, dict[Cell, Score]]]
+    listings: list[Listing]
 
 
 class _Decoding(NamedTuple):
@@ -51,7 +53,9 @@ class _Runner:
         self._lexicon, self._lm = (
             name and material.data / name for name in (data.lexicon, data.lm)
         )
-        self._files_key = digest_files(filter(None, (self._lexicon, self._lm)))
+        judge = Path(str(self.recipe.judge).removeprefix(PREFIX))
+        weights = sorted(filter(Path.is_file, judge.glob("*"))) if self.recipe.judge else []
+        self._files_key = digest_files([*filter(None, (self._lexicon, self._lm)), *weights])
         self._features: tuple[Any, list[Features]] = None, []
 
     def decoding(self, table: Table, cell: Cell) -> _Decoding:
@@ -143,7 +147,7 @@ class _Runner:
         speakers = {u.id: u.speaker for u in utterances}
         return pooled(
             [
-                score(said, heard, speakers)
+                score(said, heard, speakers, unit=self.recipe.unit)
                 for heard in json.loads(self.hypotheses_file(job).read_bytes())
             ]
         )
@@ -184,10 +188,12 @@ def run_experiment(
         if material.split_fit(name)[0] and not material.fitted_file(name).exists()
     ]
 
-    for part in {material.part_of(job.test) for job in decodings} | (
-        {"train"} if models else set()
-    ):
-        material.speech(part)  # read once, before the workers start
+    # The speech is read once, before the workers start.
+    for part in {material.part_of(job.test) for job in decodings}:
+        with naming(f"{recipe_path}: data.{part}"):  # texts that cannot be scored show here too
+            score({u.id: u.text for u, *_ in material.speech(part)}, {}, unit=recipe.unit)
+    if models:
+        material.speech("train")
     workers, done = 1 if recipe.judge else jobs or core_count(), 0
     phases: list[tuple[Callable[[Any], None], Sequence[Any], int]] = [
         (material.fit, fits, 1),  # it has threads of its own
@@ -206,4 +212,4 @@ def run_experiment(
             if cell.test not in recipe.data.recorded:
                 across[cell._replace(test=ALL_TESTS)].append(scores[cell])
         tables.append((table, scores | {cell: pooled(each) for cell, each in across.items()}))
-    return Results(recipe, tables)
+    return Results(recipe, tables, list(material.listings.values()))

@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 
+from tetrasim.audio.samples import FULL_SCALE
 from tetrasim.core.arrays import frame_view
 from tetrasim.frontend.cepstra import STATIC, Analysis, cepstra, cosines, observations
 
@@ -25,8 +26,20 @@ def _analysis(rate: int) -> Analysis:
     return Analysis(0.97, window, filters, False, 0.0, 0.0, transform)
 
 
-def htk(x: np.ndarray, rate: int) -> np.ndarray:
-    """c1 to c12 and the log energy, less their means, with deltas and accelerations."""
+def _static(x: np.ndarray, rate: int) -> np.ndarray:
     analysis, hop = _analysis(rate), round(rate / 100)
     firsts = frame_view(x, len(analysis.window), hop)[:, 0]  # HTK takes these for the sample before
-    return observations(cepstra(x, hop, firsts, analysis))
+    return cepstra(x, hop, firsts, analysis)
+
+
+def htk(x: np.ndarray, rate: int) -> np.ndarray:
+    """c1 to c12 and the log energy, less their means, with deltas and accelerations."""
+    return observations(_static(x, rate))
+
+
+def for_htk_files(x: np.ndarray, rate: int) -> np.ndarray:
+    """The same of audio in ±1, but as HTK's own _Z has it, which leaves the energy its mean."""
+    static = _static(x * FULL_SCALE, rate)
+    features = observations(static)
+    features[:, STATIC - 1] = static[:, -1]
+    return features

@@ -40,7 +40,7 @@ def each_row(
     channel: Channel, samples: np.ndarray, rate: int, key: str | None = None, **seeds: int
 ) -> np.ndarray:
     """Transform (samples,), or each channel of (channels, samples) on its own."""
-    if samples.ndim == 1:
+    if samples.ndim != 2:
         return channel(samples, rate, key=key, **seeds)
     if len(samples) == 1:
         return channel(samples[0], rate, key=key, **seeds)[None]

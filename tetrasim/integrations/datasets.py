@@ -1,13 +1,16 @@
 """A channel as a function for Hugging Face's `Dataset.map`."""
 
+import shutil
 import tempfile
 from collections.abc import Mapping
 from typing import Any
 
+from datasets.utils.file_utils import xopen
+
 from tetrasim.audio.reading import open_stream
 from tetrasim.audio.writing import encode_audio
 from tetrasim.core.errors import AudioError
-from tetrasim.core.files import AnyPath, read_bytes
+from tetrasim.core.files import AnyPath
 from tetrasim.core.seeds import Seeds, hash_samples
 from tetrasim.integrations.common import channel_name, named_channel
 
@@ -39,10 +42,16 @@ class MapChannel:
 
     def __call__(self, row: Mapping[str, Any]) -> dict[str, Any]:
         audio, name = row[self._column], row.get(self._id_column)
+        if isinstance(audio, list):
+            raise AudioError("MapChannel takes one row at a time; leave out batched=True")
         if not isinstance(audio, Mapping) or "bytes" not in audio:
             raise AudioError(f"cast the column {self._column} to Audio(decode=False) first")
         with tempfile.TemporaryFile(buffering=0) as file:
-            file.write(audio["bytes"] or read_bytes(audio["path"]))
+            if audio["bytes"]:
+                file.write(audio["bytes"])
+            else:  # as datasets opens it: the path may lead into an archive
+                with xopen(audio["path"], "rb") as source:
+                    shutil.copyfileobj(source, file)
             with open_stream(file, audio.get("path") or name) as stream:
                 seeds = Seeds(
                     self._seed, hash_samples(stream) if name is None else str(name), self._copy

@@ -1,30 +1,43 @@
 """A PyTorch dataset whose audio goes through a channel."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import Dataset
+from torch.utils.data import Dataset, IterableDataset, get_worker_info
 
+from tetrasim.audio.samples import time_is_last, to_pcm
+from tetrasim.audio.writing import float_wav
+from tetrasim.core.errors import AudioError
 from tetrasim.core.files import AnyPath
 from tetrasim.integrations.common import Rank, channel_name, each_row, named_channel, torch_draw
 
+_RATE_KEYS = ("sampling_rate", "sample_rate")
+
 
 class ChannelDataset(Dataset):
-    """Wraps a map-style dataset. Its items keep their type, shape and sample rate.
+    """Wraps a dataset, map-style or iterable. Its items keep their type, shape and sample rate.
 
     An item is the audio itself, or a tuple or dict that has it under `field` (by default 0 or
-    ``"audio"``). Each access draws anew from PyTorch's generator, so `torch.manual_seed` repeats a
-    run. After `set_epoch`, draws follow from `seed`, the epoch, the rank and the index alone.
+    ``"audio"``). Audio is an array or a tensor, ``{"array", "sampling_rate"}``, or a torchcodec
+    decoder. `sample_rate` is for audio that does not say its own.
+
+    Each access draws anew from PyTorch's generator, so `torch.manual_seed` repeats a run. After
+    `set_epoch`, draws follow from `seed`, the epoch, the rank and the item's place alone.
     """
+
+    def __new__(cls, dataset: Any = None, *_: Any, **__: Any) -> "ChannelDataset":
+        # A DataLoader tells the two styles apart by their class.
+        is_stream = cls is ChannelDataset and isinstance(dataset, IterableDataset)
+        return super().__new__(_ChannelStream if is_stream else cls)
 
     def __init__(
         self,
         dataset: Any,
         channel: AnyPath = "tetra-field",
         *,
-        sample_rate: int,
+        sample_rate: int | None = None,
         field: int | str | None = None,
         seed: int = 0,
         overrides: Mapping[str, Any] | None = None,
@@ -41,25 +54,63 @@ class ChannelDataset(Dataset):
     def set_epoch(self, epoch: int) -> None:
         """Call before each epoch, as on a DistributedSampler."""
         self._epoch.fill_(epoch)
+        if hasattr(self.dataset, "set_epoch"):
+            self.dataset.set_epoch(epoch)
 
     def __len__(self) -> int:
         return len(self.dataset)
 
     def __getitem__(self, index: int) -> Any:
-        item = self.dataset[index]
+        return self._item(self.dataset[index], str(int(index)))
+
+    def _item(self, item: Any, key: str) -> Any:
         if isinstance(item, Mapping):
-            field = "audio" if self.field is None else self.field
-            return {**item, field: self._transform(item[field], index)}
-        if not isinstance(item, tuple | list):
-            return self._transform(item, index)
+            default = "array" if "array" in item and "audio" not in item else "audio"
+            field = default if self.field is None else self.field
+            if field not in item:
+                raise AudioError(f"an item has no {field!r}; give field= one of {list(item)}")
+            rate = next((item[name] for name in _RATE_KEYS if name in item), self.sample_rate)
+            return {**item, field: self._audio(item[field], rate, key)}
+        if not isinstance(item, tuple | list) or all(isinstance(part, float) for part in item):
+            return self._audio(item, self.sample_rate, key)
         parts, place = list(item), int(self.field or 0)
-        parts[place] = self._transform(parts[place], index)
+        parts[place] = self._audio(parts[place], self.sample_rate, key)
         return getattr(item, "_make", type(item))(parts)
 
-    def _transform(self, audio: Any, index: int) -> Any:
-        channel = named_channel(self._channel, self._overrides, self.sample_rate)
+    def _audio(self, audio: Any, rate: int | None, key: str) -> Any:
+        if isinstance(audio, Mapping) and "array" in audio:
+            own = audio.get("sampling_rate", rate)
+            return {**audio, "array": self._audio(audio["array"], own, key)}
+        if hasattr(audio, "get_all_samples"):  # torchcodec's decoder, which can read bytes
+            decoded = audio.get_all_samples()
+            y = self._samples(decoded.data.numpy(), decoded.sample_rate, key)
+            return type(audio)(float_wav(y.T, decoded.sample_rate))
+        if not isinstance(audio, torch.Tensor | np.ndarray | list):
+            raise AudioError(
+                f"expected samples, not {type(audio).__name__}; decode it, or give field="
+            )
+        if rate is None:
+            raise AudioError("the audio does not say its rate; give sample_rate=")
+        if isinstance(audio, torch.Tensor):
+            x = audio.detach().cpu()
+            x = x.float() if x.is_floating_point() else x  # NumPy has no bfloat16
+            return torch.from_numpy(self._samples(x.numpy(), rate, key)).to(audio)
+        y = self._samples(np.asarray(audio), rate, key)
+        return y.tolist() if isinstance(audio, list) else y
+
+    def _samples(self, x: np.ndarray, rate: int, key: str) -> np.ndarray:
+        channel = named_channel(self._channel, self._overrides, rate)
         copy = self._rank.copy_number(torch_draw() if self._epoch < 0 else int(self._epoch))
-        y = each_row(
-            channel, np.asarray(audio), self.sample_rate, str(int(index)), seed=self.seed, copy=copy
-        )
-        return torch.from_numpy(y) if isinstance(audio, torch.Tensor) else y
+        in_columns = x.ndim == 2 and not time_is_last(x.shape)
+        y = each_row(channel, x.T if in_columns else x, rate, key, seed=self.seed, copy=copy)
+        if x.dtype == np.int16:
+            y = to_pcm(y.ravel()).reshape(y.shape)
+        y = y.astype(x.dtype, copy=False)
+        return y.T if in_columns else y
+
+
+class _ChannelStream(ChannelDataset, IterableDataset):
+    def __iter__(self) -> Iterator[Any]:
+        worker = get_worker_info()
+        for number, item in enumerate(self.dataset):
+            yield self._item(item, f"{worker.id if worker else 0}/{number}")

@@ -1,5 +1,7 @@
 """The files of ETSI's TETRA programs: little-endian 16-bit words without a header."""
 
+import logging
+
 import numpy as np
 
 from tetrasim.core.errors import FormatError
@@ -12,11 +14,18 @@ _MOSTLY = 0.9
 
 
 def _words(data: bytes, per_block: int, block: str) -> np.ndarray:
-    if len(data) % (2 * per_block):
-        raise FormatError(
-            f"{len(data)} bytes are not a whole number of {block}s of {2 * per_block} bytes"
+    """The whole blocks. A capture may end inside one."""
+    count = len(data) // (2 * per_block)
+    if data and not count:
+        raise FormatError(f"{len(data)} bytes are less than one {block} of {2 * per_block} bytes")
+    return np.frombuffer(data, "<i2", count * per_block).reshape(-1, per_block)
+
+
+def _warn_of_rest(size: int, words: np.ndarray, block: str) -> None:
+    if rest := size - words.nbytes:
+        logging.getLogger("tetrasim").warning(
+            "The file ends inside a %s; its last %d bytes are left out.", block, rest
         )
-    return np.frombuffer(data, "<i2").reshape(-1, per_block)
 
 
 def to_serial(bits: np.ndarray, bad: np.ndarray | None = None) -> bytes:
@@ -33,6 +42,7 @@ def from_serial(data: bytes) -> tuple[np.ndarray, np.ndarray]:
     words = _words(data, _SERIAL_WORDS, "frame")
     if words.size and np.mean(words >> 1 == 0) < _MOSTLY:
         raise FormatError("not a TETRA serial file, whose 16-bit words are 0 or 1")
+    _warn_of_rest(len(data), words, "frame")
     return (words[:, 1:] == 1).view(np.uint8), words[:, 0] != 0
 
 
@@ -52,5 +62,6 @@ def from_slot_file(data: bytes) -> np.ndarray:
     words = _words(data[max(start, 0) :], _GROUPS * _GROUP_WORDS, "slot") if start >= 0 else None
     if words is None or (words[:, 0] != _MARKER).any():
         raise FormatError("not a file of TETRA slots, each of which begins with 0x6B21")
+    _warn_of_rest(len(data) - start, words, "slot")
     values = words.reshape(-1, _GROUPS, _GROUP_WORDS)[:, :4, 1:].astype(np.int8)
     return values.reshape(len(words), 4 * (_GROUP_WORDS - 1))[:, :SLOT_BITS]

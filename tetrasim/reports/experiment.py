@@ -26,6 +26,7 @@ _COLUMNS = ["table", *Cell._fields, "wer", "low", "high", "errors", "words", "pa
 _COLUMNS += [name + end for name in _FIGURES for end in ("", "_low", "_high")] + [
     "bit_rate",
     "delay_ms",
+    "recogniser",
 ]
 
 
@@ -131,6 +132,10 @@ def _for_spreadsheets(value: Any) -> Any:
     return round(value, 3)
 
 
+def _recogniser(results: Results) -> str:
+    return results.recipe.judge or "tetrasim's GMM-HMM"
+
+
 def write_results(results: Results, folder: Path) -> None:
     """Write results.csv and report.html."""
     writer = csv.DictWriter(text := io.StringIO(), _COLUMNS)
@@ -138,12 +143,15 @@ def write_results(results: Results, folder: Path) -> None:
     intervals = (
         "Intervals are 95 %, by bootstrap over speakers or, with under five, over utterances."
     )
-    sections = [Section("About", f"{results.recipe.note} {intervals}")]
+    about = f"{results.recipe.note} The recogniser is {_recogniser(results)}. {intervals}"
+    sections = [Section("About", about)]
+    # A judge has no front end of ours, and was not trained here.
+    ours = dict.fromkeys(("train", "frontend", "compensation"), "") if results.recipe.judge else {}
     for table, scores in results.tables:
         rows = table_rows(table, scores)
-        writer.writerows(
-            {name: _for_spreadsheets(value) for name, value in row.items()} for row in rows
-        )
+        for row in rows:
+            named = row | ours | {"recogniser": _recogniser(results)}
+            writer.writerow({name: _for_spreadsheets(value) for name, value in named.items()})
         note = " ".join([table.note, *ranking_notes(table, scores)])
         sections.append(Section(table.title, note, *_listed(rows), figures=_figures(table, rows)))
     write_bytes(folder / "results.csv", text.getvalue().encode())
@@ -152,7 +160,7 @@ def write_results(results: Results, folder: Path) -> None:
 
 def summary_lines(results: Results) -> list[str]:
     """The tables, for a terminal."""
-    lines = []
+    lines = [f"Recogniser: {_recogniser(results)}", ""]
     for table, scores in results.tables:
         header, rows = _listed(table_rows(table, scores))
         widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]

@@ -1,7 +1,6 @@
 """The four trained tables of the codec, and the JSON files that hold them."""
 
 import hashlib
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ import msgspec
 import numpy as np
 
 from tetrasim.core.errors import CodecError, FormatError
-from tetrasim.core.files import AnyPath, cached_until_changed, write_bytes
+from tetrasim.core.files import AnyPath, cached_until_changed, user_folder, write_bytes
 from tetrasim.core.settings import NameOrPath, check_version
 from tetrasim.core.text import read_text
 
@@ -65,9 +64,7 @@ class Codebooks:
 
 def imported_file() -> Path:
     """Where ETSI's codebooks are kept once the user has imported them."""
-    from platformdirs import user_data_dir
-
-    return Path(os.environ.get("TETRASIM_DATA_DIR") or user_data_dir("tetrasim"), "etsi.json")
+    return user_folder() / "etsi.json"
 
 
 def import_codebooks(package: AnyPath) -> None:

@@ -1,0 +1,1 @@
+"""Files of references and hypotheses: telling their format, reading them, and pairing them up."""

@@ -1,0 +1,1 @@
+"""Listings that are tables: their files, their columns, the toolkits' dialects, and the corpus."""

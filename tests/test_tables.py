@@ -54,6 +54,7 @@ FORMS = {
     "endless.json": ([{"audio_filepath": A, "duration": 100000, "text": SAID}], WHOLE),
     "metadata.csv": (f"a|unit 4 is clear|{SAID}\n", WHOLE),
     "metadata.jsonl": ([{"audio_file_name": A, "start": 1, "transcription": SAID}], WHOLE),
+    "saved.csv": (f'My calls\n"a";"{SAID}";\n', WHOLE),
     "filelist.csv": (f"{A}|{SAID}\n", WHOLE),
     "brain.csv": (f"ID,duration,wav,spk_id,wrd\nu,2.0,$data_root/{A},s,{SAID}\n", WHOLE),
     "samples.csv": (f"ID,duration,wav,start,stop,wrd\nu,1,{A},16000,32000,{SAID}\n", SECOND_HALF),

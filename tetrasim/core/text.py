@@ -18,7 +18,7 @@ _SPACE = re.compile(r"\s")
 _NOT_DECODED = re.compile("[\udc80-\udcff]")
 
 
-def _not_utf_8(path: Path, line: int) -> FormatError:
+def not_utf_8(path: Path, line: int) -> FormatError:
     return FormatError(f"{path}, line {line}: not UTF-8 text; save it with the UTF-8 encoding")
 
 
@@ -32,7 +32,7 @@ def open_text(path: Path) -> Iterator[IO[str]]:
     except UnicodeDecodeError:
         with opener(path, "rt", encoding="utf-8", errors="surrogateescape") as file:
             number = next(n for n, line in enumerate(file, 1) if _NOT_DECODED.search(line))
-        raise _not_utf_8(path, number) from None
+        raise not_utf_8(path, number) from None
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise FormatError(f"{path}: not a whole gzip file: {error}") from None
 
@@ -51,7 +51,7 @@ def read_lines(path: Path, *, blank: bool = False) -> Iterator[tuple[int, str]]:
     with open_text(path) as file:
         for number, line in enumerate(file, 1):
             if "\0" in line:  # as in UTF-16 without its mark
-                raise _not_utf_8(path, number)
+                raise not_utf_8(path, number)
             # Files that were joined have a byte-order mark in the middle.
             if (text := line.removeprefix("\ufeff").strip()) or blank:
                 yield number, text

@@ -13,7 +13,7 @@ from tetrasim.corpus.tables.files import Row
 
 _SIDES = {"a": 0, "b": 1, "l": 0, "r": 1, "left": 0, "right": 1}
 _TRACK = re.compile(r"[0-9]{1,2}(\.0*)?")
-_WHOLE = re.compile(r"[0-9]{1,18}(\.0*)?")
+_WHOLE = re.compile(r"[0-9]{1,18}(\.0{1,2})?")  # 16.000 could be 16000
 _DECIMAL_COMMA = re.compile(r"\d+,(\d{1,2}|\d{4,})|0,\d+")  # 1,500 could be 1500
 _AGREEING_SECONDS = 0.05
 
@@ -109,6 +109,8 @@ def stretch_of(
     first, last = cell_text(row, columns.start), cell_text(row, columns.end)
     if not (first or last):
         return Stretch()
+    if columns.start and not first:
+        raise CorpusError(f"{columns.start} is empty, but {columns.end} is not")
     if dialect is SPEECHBRAIN and not _are_seconds(row, columns):  # a few recipes have seconds
         return _in_samples(first or 0, last or first, rate_of(audio))
     offset = _time(row, columns.start) or 0.0

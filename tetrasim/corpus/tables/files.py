@@ -14,7 +14,14 @@ import msgspec
 
 from tetrasim.audio.finding import SUFFIXES, is_audio_name
 from tetrasim.core.errors import CorpusError, FormatError
-from tetrasim.core.text import MAX_JSON_BYTES, open_text, read_json_rows, read_lines, read_text
+from tetrasim.core.text import (
+    MAX_JSON_BYTES,
+    not_utf_8,
+    open_text,
+    read_json_rows,
+    read_lines,
+    read_text,
+)
 from tetrasim.corpus.listing import Destination
 from tetrasim.corpus.tables.columns import KNOWN, is_known, usual
 
@@ -73,25 +80,27 @@ class JsonById(TableFile):
 
 
 class Delimited(TableFile):
-    """Cells between separators, under a header that ends at line `skip`.
+    """Cells between separators, from line `start` on, which is a header unless they are `numbered`.
 
-    With no such line, the columns are numbered from 1. Quotes are CSV's where commas or semicolons
-    separate or the header has them, and are otherwise text, as in Common Voice and LJSpeech.
+    Quotes are CSV's where commas or semicolons separate or the first cell has them. Otherwise they
+    are text, as in Common Voice and LJSpeech.
     """
 
-    def __init__(self, path: Path, separator: str, first_line: str, skip: int) -> None:
+    def __init__(
+        self, path: Path, separator: str, line: str, start: int, numbered: bool = False
+    ) -> None:
         super().__init__(path)
-        self.numbered, self._skip = not skip, skip
+        self.numbered, self._skip = numbered, start - numbered
         is_tsv = ".tsv" in map(str.lower, path.suffixes)
-        plain = separator == "|" or (separator == "\t" and (is_tsv or not skip))
-        self._quoted = not plain or (bool(skip) and first_line.startswith('"'))
+        plain = separator == "|" or (separator == "\t" and (is_tsv or numbered))
+        self._quoted = not plain or line.startswith('"')
         self._separator = separator
-        self._written_separator = "\t" if is_tsv else separator if plain else ","
-        ((_, cells),) = self._cells([first_line], max(0, skip - 1))
-        self.header = [cell.strip() if skip else str(n) for n, cell in enumerate(cells, 1)]
+        self._written_separator = "\t" if is_tsv else "|" if numbered or separator == "|" else ","
+        ((_, cells),) = self._cells([line], start - 1)
+        self.header = [str(n) if numbered else cell.strip() for n, cell in enumerate(cells, 1)]
         names = [usual(name) for name in self.header if name]
         if len(set(names)) < len(names):
-            raise CorpusError(f"{path}, line {skip}: {max(names, key=names.count)} is there twice")
+            raise CorpusError(f"{path}, line {start}: {max(names, key=names.count)} is there twice")
         needed = (*KNOWN["audio"], *KNOWN["text"])
         places = [n for n, name in enumerate(self.header, 1) if usual(name) in needed]
         self._fewest = max(places, default=min(2, len(self.header)))
@@ -120,7 +129,7 @@ class Delimited(TableFile):
         width = len(self.header)
         with open_text(self.path) as file:
             for number, cells in self._cells(itertools.islice(file, self._skip, None), self._skip):
-                if not any(map(str.strip, cells)) or (cells == self.header and self._skip):
+                if not any(map(str.strip, cells)) or (cells == self.header and not self.numbered):
                     continue  # files that were joined repeat their header
                 if len(cells) != width:
                     self._check_width(cells, number)
@@ -202,16 +211,17 @@ class FairseqPaths(TableFile):
 
 
 def _open_json(path: Path, first_line: str) -> TableFile:
-    def by_id(text: str) -> dict[str, Row] | None:
-        try:
-            return msgspec.json.decode(text, type=dict[str, Row])
-        except (msgspec.DecodeError, RecursionError):
-            return None
-
     # JSONL's first line is a whole object, with some value that is not an object itself.
-    opens_an_object = re.fullmatch(r'\{\s*("[^"]*"\s*:\s*\{.*)?', first_line, re.DOTALL)
-    if opens_an_object and (rows := by_id(read_text(path, MAX_JSON_BYTES))):
-        return JsonById(path, rows)
+    if re.fullmatch(r'\{\s*("[^"]*"\s*:\s*\{.*)?', first_line, re.DOTALL):
+        try:
+            return JsonById(
+                path, msgspec.json.decode(read_text(path, MAX_JSON_BYTES), type=dict[str, Row])
+            )
+        except (msgspec.DecodeError, RecursionError) as error:
+            if not first_line.endswith("}") and len(first_line) < _LONGEST_HEADER // 2:
+                raise FormatError(
+                    f"{path}: not one object with a row under each id: {error}"
+                ) from None
     return JsonRows(path)
 
 
@@ -238,8 +248,8 @@ def open_table_file(
     """
     with open_text(path) as file:
         lines = [file.readline(_LONGEST_HEADER) for _ in range(_TITLE_LINES)]
-    if any("\0" in line for line in lines):
-        raise FormatError(f"{path}: not UTF-8 text; save it with the UTF-8 encoding")
+    for number in (number for number, line in enumerate(lines, 1) if "\0" in line):
+        raise not_utf_8(path, number)
     first, second, *_ = [*filter(None, (line.strip() for line in lines)), "", ""]
     is_json = path.name.lower().removesuffix(".gz").endswith((".json", ".jsonl", ".ndjson"))
     if is_json or re.match(r'\[?\s*\{\s*("|$)', first):
@@ -248,8 +258,15 @@ def open_table_file(
         return table
     if "\t" not in first and (row := _FAIRSEQ_ROW.fullmatch(second)) and is_audio_name(row[1]):
         return FairseqPaths(path, first)
-    for separator in "|\t,;":
-        name, *rest = first.split(separator)
-        if rest and (numbered or separator == "|" or is_audio_name(name.strip('" '))):
-            return Delimited(path, separator, first, 0)
+    return _open_numbered(path, lines, numbered)
+
+
+def _open_numbered(path: Path, lines: list[str], for_sure: bool) -> TableFile | None:
+    """A table without a header begins, perhaps under a title, with an audio file or with its id."""
+    for (number, line), separator in itertools.product(enumerate(lines, 1), "|\t;,"):
+        name, *rest = (cell.strip('" \n') for cell in line.split(separator))
+        is_file = is_audio_name(name) or os.path.isfile(f"{path.parent}/wavs/{name}.wav")
+        is_id = (for_sure or separator == "|") and re.fullmatch(r"[^\s=]+", name)
+        if rest and (is_file or is_id):
+            return Delimited(path, separator, line, number, numbered=True)
     return None

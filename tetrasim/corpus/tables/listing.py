@@ -60,7 +60,7 @@ class Tables(Listing):
         file = self._open(path)
         if file and (table := Table(file, self, prefix)).lists_audio:
             return table
-        if file and not table.names:
+        if (file and not table.names) or not path.stat().st_size:
             raise CorpusError(f"{path}: holds no audio")
         found = f"its columns are {', '.join(table.names)}" if file else "no header names one"
         way_out = ", or --column audio= to take the folder's audio without it" * self.path.is_dir()

@@ -150,9 +150,10 @@ class Table:
         def words(row: Row, name: str) -> set[str]:
             return set(re.findall(r"[^\W\d]+", row[name].lower()))
 
-        if len(self.names) == 2 and any(words(row, "2") for row in self._sample):
+        filled = [name for name in self.names if any(self._values(name))]
+        if filled == ["1", "2"] and any(words(row, "2") for row in self._sample):
             return ("2",)
-        if len(self.names) == 3:
+        if filled == ["1", "2", "3"]:
             alike = [words(r, "2") & words(r, "3") or not r["3"].strip() for r in self._sample]
             if 2 * sum(map(bool, alike)) > len(alike):
                 return ("3",)

@@ -1,4 +1,7 @@
-"""Runs each page's ``sh``, ``python`` and ``toml`` blocks, in order and in one folder."""
+"""Runs each page's ``sh``, ``python`` and ``toml`` blocks, in order and in one folder.
+
+`manual_checks` then looks at what they left there, and at the variables of the Python blocks.
+"""
 
 import importlib.util
 import os
@@ -11,6 +14,7 @@ import pytest
 
 import tetrasim
 from tests.helpers import DEMO, ROOT, cli, write_rows
+from tests.manual_checks import SAID
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 OTHERS = [ROOT / "data" / "README.md", ROOT / "third_party" / "README.md"]
@@ -18,13 +22,13 @@ LIBRARIES = ("torch", "lhotse", "audiomentations", "nemo", "datasets")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_examples_run(page, tmp_path):
+def test_the_examples_give_what_the_text_says(page, tmp_path):
     if page.stem == "training-loops" and not all(map(importlib.util.find_spec, LIBRARIES)):
         pytest.skip("needs the extra peers")
     (tmp_path / "clean").mkdir()
     for name in ("speech.flac", "clean/a.flac"):
         (tmp_path / name).write_bytes(DEMO.read_bytes())
-    said = {"audio_filepath": "speech.flac", "text": "and mister john dashwood had then leisure"}
+    said = {"audio_filepath": "speech.flac", "text": SAID}
     write_rows(tmp_path / "clean.jsonl", [said])
     for folder in (tmp_path / "data" / "train", tmp_path / "data" / "test"):
         folder.mkdir(parents=True)
@@ -33,7 +37,8 @@ def test_the_examples_run(page, tmp_path):
     if page.stem == "README":
         cli("demo", tmp_path / "tetrasim-demo")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    environment = os.environ | {"PATH": path}
+    environment = os.environ | {"PATH": path, "PYTHONPATH": str(ROOT)}
+    here = {"cwd": tmp_path, "env": environment, "check": True}
 
     script = ""  # a page's Python blocks, which may build on each other
     for language, text in re.findall(r"```(\w+)\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
@@ -47,8 +52,12 @@ def test_the_examples_run(page, tmp_path):
             if "needs PyTorch" not in text or importlib.util.find_spec("torch"):
                 script += text
         elif language != "console":  # those install the project, and run these tests
-            subprocess.run([language, "-ec", text], cwd=tmp_path, env=environment, check=True)
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
+            with open(tmp_path / "printed", "a") as printed:
+                subprocess.run([language, "-ec", text], stdout=printed, **here)
+    if re.search("```(sh|python|toml)", page.read_text("utf-8")):
+        check = page.stem.lower().replace("-", "_")
+        script += f"from tests import manual_checks; manual_checks.{check}(**globals())"
+        subprocess.run([sys.executable, "-c", script], **here)
 
 
 def test_the_reference_has_every_public_name():

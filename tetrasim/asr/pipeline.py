@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from tetrasim.asr.recogniser import Recogniser
 from tetrasim.audio.resampling import resample
 from tetrasim.core.errors import ChannelError, CorpusError
 from tetrasim.core.seeds import Seeds
+from tetrasim.core.wording import first_of
 from tetrasim.corpus.listing import Utterance
 from tetrasim.dsr.scheme import DsrScheme
 from tetrasim.frontend import extract_features, frontend_rate
@@ -136,13 +138,14 @@ def training_set(
     speech: Speech, frontend: str, rate: int | None = None
 ) -> tuple[Sequence[tuple[np.ndarray, str]], str, int]:
     """The first arguments of `train_recogniser`. The rate is by default the first utterance's."""
-    pairs = []
+    pairs, narrower = [], []
     for utterance, x, own_rate in speech:
         rate = frontend_rate(frontend, rate or own_rate)
-        pairs.append(
-            (
-                observations(FeatureSource(frontend, rate)(utterance, x, own_rate).values),
-                utterance.text,
-            )
+        narrower += [utterance.id] * (own_rate < rate)
+        features = FeatureSource(frontend, rate)(utterance, x, own_rate)
+        pairs.append((observations(features.values), utterance.text))
+    if narrower and len(narrower) < len(pairs):
+        logging.getLogger("tetrasim").warning(
+            "Recorded below the model's %d Hz, unlike the rest: %s", rate, first_of(narrower)
         )
     return pairs, frontend, rate or 0

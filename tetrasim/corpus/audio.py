@@ -18,7 +18,7 @@ from tetrasim.corpus.commands import Command, output_of
 
 MOST_OVERSHOOT_SECONDS = 0.5  # as in Kaldi's extract-segments and in Lhotse
 _ROUNDING_SECONDS = 0.01  # manifests give whole files' durations to two decimals
-_CHUNK_BYTES = 1 << 20
+_CHUNK_BYTES = 1 << 16
 
 
 class Audio(NamedTuple):

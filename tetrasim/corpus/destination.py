@@ -5,6 +5,7 @@ import io
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 from gzip import GzipFile
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -19,6 +20,14 @@ from tetrasim.corpus.ledger import AudioLedger, ListingLedger, digest_of
 from tetrasim.corpus.listing import Entry, Listing, Output, Recording, Utterance
 from tetrasim.corpus.manifest import write_manifest
 from tetrasim.corpus.state import Record, Records, State
+
+
+@dataclass
+class _Tally:
+    failures: dict[str, str] = field(default_factory=dict)
+    outside: dict[str, str] = field(default_factory=dict)  # segments that their audio does not hold
+    too_long: list[str] = field(default_factory=list)
+    needed: set[int] = field(default_factory=set)  # hashes of the outputs' paths
 
 
 class NewCorpus:
@@ -76,35 +85,37 @@ class NewCorpus:
         with self._writing(name) as file:
             file.write(source.read_bytes())
 
-    def finish(self, left_out: list[LeftOut]) -> int:
-        """Write all listings. Returns how many segments lie outside their audio."""
-        failures: dict[str, str] = {}
-        outside: dict[str, str] = {}
-        too_long: list[str] = []
-        needed: set[int] = set()
+    def _tallied_entries(self, tally: _Tally) -> Iterator[Entry]:
+        """The same as `entries`, noting on the way what became of the rest."""
         for utterance in self._listing.utterances():
             record = self._record(utterance.recording.key)
             if record.error:
-                failures[utterance.id or record.key] = record.error
+                tally.failures[utterance.id or record.key] = record.error
                 continue
-            needed.update(hash(output.path) for output in record.outputs)
+            tally.needed.update(hash(output.path) for output in record.outputs)
             audio, length = utterance.audio, record.outputs[0].duration
             try:
                 audio.span(length)
             except AudioError as error:
-                outside[utterance.id] = f"{utterance.id}: {error}"
-                logging.getLogger("tetrasim").error("%s", outside[utterance.id])
-            else:
-                too_long += [utterance.id] * (audio.overshoot(length) > MOST_OVERSHOOT_SECONDS)
-        warn_of_long_durations(too_long)
+                tally.outside[utterance.id] = f"{utterance.id}: {error}"
+                continue
+            if audio.overshoot(length) > MOST_OVERSHOOT_SECONDS:
+                tally.too_long.append(utterance.id)
+            yield from self.entries_of(utterance)
 
+    def finish(self, left_out: list[LeftOut]) -> int:
+        """Write all listings. Returns how many segments lie outside their audio."""
         self._listing.write(self)
-        write_manifest(self._listing, self)
-        if rows := [{"id": name, "error": why} for name, why in (failures | outside).items()]:
+        write_manifest(self._listing, self, self._tallied_entries(tally := _Tally()))
+        warn_of_long_durations(tally.too_long)
+        for reason in tally.outside.values():
+            logging.getLogger("tetrasim").error("%s", reason)
+        if failed := tally.failures | tally.outside:
+            rows = ({"id": name, "error": reason} for name, reason in failed.items())
             self.write_lines(FAILURES, map(msgspec.json.encode, rows))
         if left_out:
             self.write_lines(LEFT_OUT, (msgspec.json.encode(row._asdict()) for row in left_out))
         self._ledger.keep_only(self._written)
-        AudioLedger(self.root).keep_only(needed)
+        AudioLedger(self.root).keep_only(tally.needed)
         self._state.mark_finished()
-        return len(outside)
+        return len(tally.outside)

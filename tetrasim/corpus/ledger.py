@@ -4,20 +4,22 @@ A file is noted before it appears, so that a kill leaves none unaccounted for. A
 its name. A listing, which people do correct by hand, is ours only while it is as we wrote it.
 """
 
+import functools
 import hashlib
 import os
+import weakref
 from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from tetrasim.audio.finding import STATE_FOLDER
 from tetrasim.core.errors import CorpusError
 from tetrasim.core.files import atomic_write
 
 
-def _append(path: Path, lines: Iterable[str]) -> None:
-    with open(path, "ab") as file:
-        file.write(b"".join(os.fsencode(line) + b"\n" for line in lines))
+def _as_lines(lines: Iterable[str]) -> bytes:
+    return b"".join(os.fsencode(line) + b"\n" for line in lines)
 
 
 def _whole_lines(data: bytes) -> list[str]:
@@ -46,15 +48,24 @@ class AudioLedger:
 
     def __init__(self, root: Path) -> None:
         self._root, self._folder = root, root / STATE_FOLDER
-        self._own = self._folder / f"written-{os.urandom(8).hex()}.txt"
         self._known: set[int] = set()
         self._bytes_read: dict[Path, int] = {}
 
     def _files(self) -> list[Path]:
         return list(self._folder.glob("written-*.txt"))
 
+    def _new_file(self) -> Path:
+        return self._folder / f"written-{os.urandom(8).hex()}.txt"
+
+    @functools.cached_property
+    def _own(self) -> BinaryIO:
+        file = self._new_file().open("ab")  # opening it for each name would slow short files
+        weakref.finalize(self, file.close)
+        return file
+
     def note(self, names: Iterable[str]) -> None:
-        _append(self._own, names)
+        self._own.write(_as_lines(names))
+        self._own.flush()
 
     def __contains__(self, name: str) -> bool:
         for path in () if hash(name) in self._known else self._files():
@@ -76,7 +87,7 @@ class AudioLedger:
             _remove(self._root, name)
         if stale:
             kept = (name for name in self._names(files) if hash(name) in hashes)
-            _append(self._folder / f"written-{os.urandom(8).hex()}.txt", kept)
+            self._new_file().write_bytes(_as_lines(kept))
             for path in files:
                 path.unlink()
 
@@ -107,7 +118,8 @@ class ListingLedger:
             self.check(name)
 
     def note(self, name: str, digest: str) -> None:
-        _append(self._path, [f"{digest} {name}"])
+        with open(self._path, "ab") as file:
+            file.write(_as_lines([f"{digest} {name}"]))
         self._versions.setdefault(name, set()).add(digest)
 
     def keep_only(self, digests: dict[str, str]) -> None:
@@ -117,7 +129,7 @@ class ListingLedger:
             _remove(self._root, name)
         self._versions = {name: {digest} for name, digest in digests.items()}
         with atomic_write(self._path) as file:
-            file.writelines(os.fsencode(f"{digest} {name}\n") for name, digest in digests.items())
+            file.write(_as_lines(f"{digest} {name}" for name, digest in digests.items()))
 
 
 def digest_of(file: Path | str) -> str:

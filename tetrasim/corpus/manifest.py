@@ -1,5 +1,6 @@
 """The manifest that every new corpus gets, in the form that NeMo reads."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -20,10 +21,10 @@ def manifest_row(entry: Entry, listing: Listing) -> dict[str, Any]:
     return row | listing.other_keys(entry)
 
 
-def write_manifest(listing: Listing, destination: Destination) -> None:
+def write_manifest(listing: Listing, destination: Destination, entries: Iterable[Entry]) -> None:
     """Write the manifest that also says what was drawn and what happened."""
     rows = (
         manifest_row(entry, listing) | {"drawn": entry.output.drawn, "events": entry.output.events}
-        for entry in destination.entries()
+        for entry in entries
     )
     destination.write_lines(MANIFEST, map(msgspec.json.encode, rows))

@@ -4,7 +4,7 @@ import errno
 import functools
 import os
 import platform
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -56,6 +56,9 @@ class Worker:
     root: str  # absolute, without links, ending in a separator
     scratch: str
     adopting: bool  # see `State.adopting`
+    run: bytes = field(
+        default_factory=lambda: os.urandom(8)
+    )  # so that no cluster reuses an old ledger
 
     @functools.cached_property
     def _ledger(self) -> AudioLedger:

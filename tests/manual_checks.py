@@ -1,0 +1,156 @@
+"""What each page's examples must produce. A check runs in their folder, and gets their variables."""
+
+import csv
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tetrasim
+from tests.helpers import db, lag, rows, snr, speech_at
+from tetrasim.core.seeds import Seeds
+from tetrasim.stages.base import Context
+
+SAID = (
+    "and mister john dashwood had then leisure to consider how much there might be prudently in "
+    "his power to do for them he was not an ill disposed young man"
+)
+
+
+def printed():
+    return Path("printed").read_text()
+
+
+def assert_is_the_speech_but_changed(audio, rate=8000, like=0.7):
+    """As long as the demo clip, in time with it, and rising and falling with it."""
+    x, own_rate = tetrasim.read_audio(audio) if isinstance(audio, str) else (audio, rate)
+    clean = speech_at(rate)
+    assert (own_rate, len(x)) == (rate, len(clean))
+    assert abs(lag(clean, x)) <= rate / 4000 and snr(clean, x) < 30
+    envelopes = [z[: 10 * rate].reshape(100, -1).std(axis=1) for z in (clean, x)]
+    assert np.corrcoef(envelopes)[0, 1] > like
+
+
+def word_error_rates():
+    return [float(rate) for rate in re.findall(r"WER ([\d.]+) %", printed())]
+
+
+def distance_db(a, b):
+    """Between the long-term spectra of two signals."""
+    spectra = [abs(np.fft.rfft(x[:80000].reshape(-1, 64))).mean(axis=0)[3:27] for x in (a, b)]
+    return np.std(20 * np.log10(spectra[0] / spectra[1]))
+
+
+def readme(radio, speech, **_):
+    assert_is_the_speech_but_changed("radio.wav")
+    assert_is_the_speech_but_changed(radio, 16000)
+    first, second = rows("data/train_radio/manifest.jsonl")
+    assert first["text"] == second["text"] == SAID and first["drawn"] != second["drawn"]
+    calibration()
+    clean_model, radio_model = word_error_rates()
+    assert radio_model <= min(clean_model, 10)
+
+
+def calibration(**_):
+    x = speech_at(8000)
+    real = tetrasim.load_channel("tetra-radio")(x, 8000)
+    fitted, bare = (tetrasim.load_channel(name)(x, 8000) for name in ("radio.toml", "tetra"))
+    assert distance_db(real, fitted) < distance_db(real, bare) / 2
+    assert "<audio" in Path("radio.html").read_text()
+
+
+def channels(y, result, **_):
+    assert_is_the_speech_but_changed("radio.wav")
+    assert_is_the_speech_but_changed("radio-16k.wav", 16000)
+    assert_is_the_speech_but_changed(y, like=0.5)
+    assert Path("report.html").read_text().count("<audio") > 8
+    assert 0 < result.events["codec.lost_frames"] < result.events["codec.frames"] / 2
+    assert snr(result.audio, tetrasim.read_audio("radio.flac")[0]) > 50
+    example = tetrasim.load_channel("example.toml")
+    results = [example.simulate(speech_at(8000), 8000, key=str(n)) for n in range(12)]
+    assert len({each.drawn["codec.link.rate"] for each in results}) == 12
+    assert {each.drawn["codec.name"] for each in results} == {"tetra", "amr475"}
+    for each in results:
+        assert 0.01 <= each.drawn["codec.link.rate"] <= 0.1
+        assert each.events["codec.lost_frames"] < 0.2 * each.events["codec.frames"]
+
+
+def codecs(frames, pcm, **_):
+    assert re.search(r"^tetra +yes", printed(), re.MULTILINE)
+    decoded = tetrasim.read_audio("decoded.wav")[0]
+    assert (len(decoded) % 240, lag(speech_at(8000), decoded)) == (0, 40)
+    assert Path("speech.bits").stat().st_size == len(decoded) // 240 * 276
+    assert (frames.shape, pcm.shape) == ((10, 137), (2400,))
+
+
+def corpora(**_):
+    first, second = rows("radio/manifest.jsonl")
+    assert (first["id"], second["id"]) == ("a.flac-copy0", "a.flac-copy1")
+    assert_is_the_speech_but_changed(f"radio/{first['audio_filepath']}", 16000, like=0.5)
+    assert Path("data/train_radio/text").read_text() == f"a-radio {SAID}\n"
+    assert_is_the_speech_but_changed(
+        f"sharded/{rows('sharded/manifest.jsonl')[0]['audio_filepath']}"
+    )
+
+
+def listings(**_):
+    assert (
+        Path("calls/calls.csv").read_text()
+        == "clip,caption\nspeech.flac,and mister john dashwood\n"
+    )
+    assert rows("calls/manifest.jsonl")[0]["text"] == "and mister john dashwood"
+    assert_is_the_speech_but_changed("calls/speech.flac")
+
+
+def scoring(**_):
+    assert word_error_rates() == [16.67]
+
+
+def links(**_):
+    plain = tetrasim.load_channel("tetra")(*tetrasim.read_audio("speech.flac"))
+    for name in ("lossy.wav", "faded.wav"):
+        assert_is_the_speech_but_changed(name, like=0.6)
+        assert snr(plain, tetrasim.read_audio(name)[0]) < 20
+    lost = np.loadtxt("trace.txt")
+    assert (len(lost), lost.mean()) == (10000, pytest.approx(0.2, abs=0.03))
+    assert float(re.search(r"burst ([\d.]+)", printed())[1]) == pytest.approx(4, abs=0.5)
+    assert Path("recovered.bits").read_bytes().startswith(Path("speech.bits").read_bytes())
+
+
+def recognition(restored, radio, x, rate, **_):
+    assert word_error_rates()[0] <= 10 and "against clean.hyp" in printed()
+    clean = tetrasim.extract_features(x, rate)
+    assert db(restored - clean) < db(radio - clean)
+    assert Path("features/feats.scp").read_text().startswith("speech.flac ")
+    with open("results/results.csv") as file:
+        found = {
+            (r["train"], r["test"], r["compensation"]): float(r["wer"])
+            for r in csv.DictReader(file)
+        }
+    assert len(found) == 8 and found["weak", "weak", "none"] < found["narrowband", "weak", "none"]
+
+
+def dsr(received, features, **_):
+    assert (
+        tetrasim.score({"u": SAID}, {"u": Path("dsr.hyp").read_text().partition(" ")[2]}).wer < 30
+    )
+    assert {"feats.ark", "reliabilities.ark", "uncertainties.ark"} < {
+        p.name for p in Path("repaired").iterdir()
+    }
+    assert received.features.shape == features.shape
+    assert received.reliabilities[20:30].max() < 1 == received.reliabilities[100:].min()
+
+
+def training_loops(audio, part, recording, cuts, y, dataset, **_):
+    assert audio.shape == (2, 1, 16000) and audio.std() > 0.005
+    clean = recording.load_audio(offset=1.0, duration=4.948)
+    assert part.shape == clean.shape and abs(lag(clean[0], part[0])) < 5 and snr(clean, part) < 20
+    assert (len(cuts), y.shape) == (1, (16000,))
+    Path("mapped.flac").write_bytes(dataset[0]["audio"]["bytes"])
+    assert_is_the_speech_but_changed("mapped.flac", 16000, like=0.5)
+
+
+def architecture(**names):
+    y = names["Dropouts"](share=0.25).apply(np.ones(4000, "f4"), Context("a", 8000, Seeds(0, "")))
+    assert y.mean() == pytest.approx(0.75, abs=0.03)

@@ -98,7 +98,7 @@ class Source:
                 put("in/segments", "".join(f"{n} {n} {row['offset']} -1\n" for n, row in listed))
 
 
-def killed_run(moment, *options):
+def killed_run(moment, *options, calls=("replace", "unlink")):
     """Kill a run and its workers just before or after one of them renames or removes a file."""
     if child := os.fork():
         return os.waitpid(child, 0)[1] != 0
@@ -113,7 +113,8 @@ def killed_run(moment, *options):
         def deadly(call):
             return lambda *args, **keywords: (tick(), call(*args, **keywords), tick())[1]
 
-        os.replace, os.unlink = deadly(os.replace), deadly(os.unlink)
+        for name in calls:
+            setattr(os, name, deadly(getattr(os, name)))
         cli("corpus", "in", "out", *OPTIONS, *options, status=(0, 1))
     finally:
         os._exit(0)
@@ -267,6 +268,7 @@ print(tetrasim.transform_corpus("in", "out", "narrowband", jobs=2).written)
     assert json.loads(subprocess.check_output([sys.executable, put("script.py", script)])) == 4
 
 
+@pytest.mark.filterwarnings("ignore:flock not supported")
 def test_a_file_system_without_flock(monkeypatch):
     def no_flock(*_):
         raise OSError(38, "Function not implemented")
@@ -274,6 +276,6 @@ def test_a_file_system_without_flock(monkeypatch):
     monkeypatch.setattr("fcntl.flock", no_flock)
     put("hiss.toml", HISS)
     make_corpus(Path("in"), 4)
-    assert killed_run(9)  # and leaves its lock behind
+    assert killed_run(3, calls=["replace"])  # and leaves its lock behind
     assert "Read 4" in cli("corpus", "in", "out", *OPTIONS).out
     assert len(rows("out/manifest.jsonl")) == 8

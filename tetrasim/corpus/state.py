@@ -6,6 +6,7 @@ its own, so runs on several machines never share a file.
 """
 
 import json
+import logging
 import os
 import shutil
 import time
@@ -15,7 +16,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import msgspec
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from tetrasim.audio.finding import STATE_FOLDER
 from tetrasim.core.errors import CorpusError
@@ -29,6 +30,7 @@ _JOB, _UNFINISHED = "job.json", "unfinished"
 _LOG_SUFFIXES = (".log", ".out", ".err")
 _CHANNEL_PARTS = "its settings, a file that it names, or the version of a stage's algorithm"
 _LOCK_WAIT_SECONDS = 2  # for the workers of a run that was just killed
+_PATIENCE_SECONDS = 20
 
 
 class Record(msgspec.Struct, array_like=True, gc=False):
@@ -95,6 +97,11 @@ class Records:
             self._open.popitem()[1].close()
 
 
+def _if_none(lock: BaseFileLock) -> str:
+    """On a file system without flock, a run that was killed on another machine leaves its lock."""
+    return f"if none is running, remove {lock.lock_file}"
+
+
 def _read_job(root: Path) -> dict[str, Any] | None:
     if not (path := root / STATE_FOLDER / _JOB).exists():
         return None
@@ -141,7 +148,9 @@ class State:
                 lock = FileLock(self.folder / f"{self._shard_name}.lock", _LOCK_WAIT_SECONDS)
                 stack.enter_context(lock)
             except Timeout:
-                raise CorpusError(f"{self.root}: another run is writing here") from None
+                raise CorpusError(
+                    f"{self.root}: another run is writing here; {_if_none(lock)}"
+                ) from None
             shutil.rmtree(self.scratch, ignore_errors=True)
             self.scratch.mkdir(exist_ok=True)
             stack.callback(shutil.rmtree, self.scratch, ignore_errors=True)
@@ -151,9 +160,19 @@ class State:
             self._journal = self.folder / f"journal-{moment:020}-{self._shard_name}.jsonl"
             yield
 
-    def alone(self) -> FileLock:
-        """A lock over all shards."""
-        return FileLock(self.folder / "job.lock")
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """A lock over all shards. One that writes the listings may hold it for minutes."""
+        lock = FileLock(self.folder / "job.lock")
+        try:
+            lock.acquire(_PATIENCE_SECONDS)
+        except Timeout:
+            logging.getLogger("tetrasim").warning("Waiting for another shard; %s", _if_none(lock))
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
 
     def _refuse_foreign_files(self) -> None:
         names = os.listdir(self.root) if self.root.exists() else []

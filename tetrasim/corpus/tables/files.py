@@ -263,10 +263,13 @@ def open_table_file(
 
 def _open_numbered(path: Path, lines: list[str], for_sure: bool) -> TableFile | None:
     """A table without a header begins, perhaps under a title, with an audio file or with its id."""
-    for (number, line), separator in itertools.product(enumerate(lines, 1), "|\t;,"):
-        name, *rest = (cell.strip('" \n') for cell in line.split(separator))
-        is_file = is_audio_name(name) or os.path.isfile(f"{path.parent}/wavs/{name}.wav")
-        is_id = (for_sure or separator == "|") and re.fullmatch(r"[^\s=]+", name)
-        if rest and (is_file or is_id):
-            return Delimited(path, separator, line, number, numbered=True)
+    for number, line in enumerate(lines, 1):
+        for separator in "|\t;,":
+            name, *rest = (cell.strip('" \n') for cell in line.split(separator))
+            is_file = is_audio_name(name) or os.path.isfile(f"{path.parent}/wavs/{name}.wav")
+            is_id = (for_sure or separator == "|") and re.fullmatch(r"[^\s=]+", name)
+            if rest and (is_file or is_id):
+                return Delimited(path, separator, line, number, numbered=True)
+        if sum(bool(cell.strip('" \n')) for cell in re.split(f"[{_SEPARATORS}]", line)) > 1:
+            break  # not a title, but perhaps a header of names that we do not know
     return None

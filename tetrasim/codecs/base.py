@@ -13,6 +13,8 @@ from tetrasim.core.errors import AudioError
 class Codec(ABC):
     """An encoder and its decoder. Each call starts from the initial state and keeps none."""
 
+    # Raise this with any change that alters the output, so that no corpus mixes old and new.
+    algorithm: ClassVar[int] = 1
     options: ClassVar[tuple[str, ...]] = ()  # the keywords that the constructor takes
     rate = 8000
     frame_samples = 160

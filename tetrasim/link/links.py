@@ -38,6 +38,8 @@ class Pattern(Settings, frozen=True, kw_only=True):
     A trace is replayed round and round from entry `start`, by default from a random one.
     """
 
+    algorithm: ClassVar[int] = 1  # as a stage's
+
     model: str | None = None
     rate: float | None = None
     burst: float | None = None

@@ -14,6 +14,11 @@ from tetrasim.stages.base import Context, Stage
 _OPTIONS = ("codebooks", "dtx", "bitrate", "rate")
 
 
+def _version(part: Codec | Link | None) -> str:
+    """A first version adds nothing to a fingerprint, as in the destinations that users hold."""
+    return str(part.algorithm) if part and part.algorithm > 1 else ""
+
+
 class CodecStage(Stage, frozen=True, kw_only=True, dict=True):
     """Encode and decode with the codec `name`, at the codec's own sample rate."""
 
@@ -44,8 +49,8 @@ class CodecStage(Stage, frozen=True, kw_only=True, dict=True):
         return [trace] if trace else []
 
     def fingerprint(self) -> str:
-        link = getattr(self.link, "algorithm", "")
-        return f"{self.codec.fingerprint()}{super().fingerprint()}{link}"
+        outside = self.codec.fingerprint() + super().fingerprint()
+        return f"{_version(self.codec)}{outside}{_version(self.link)}"
 
     def apply(self, x: np.ndarray, context: Context) -> np.ndarray:
         codec = self.codec

@@ -52,33 +52,21 @@ CASES = {
     "room": {"type": "room", "rt60_s": 0.3},
     "push-to-talk": {"type": "push-to-talk", "start_ms": 900, "end_ms": 900},
     "sox": {"type": "sox", "effects": ["highpass 300", "overdrive 10"]},
-    **{
-        f"loss {model}": {"type": "loss", "model": model, **BURSTS}
-        for model in MODELS
-        if model != "independent"
-    },
     "loss concealed": {"type": "loss", "rate": 0.2, "conceal": True},
     "loss trace": {"type": "loss", "trace": TRACE},
-    # ETSI's programs are not ours, and are refused unless they give the standard's own output.
-    **{name: {"type": "codec", "name": name} for name in CODECS if name != "tetra-etsi"},
-    **{
-        f"{name} with loss": {"type": "codec", "name": name, "link": {"type": "loss", **BURSTS}}
-        for name in ("tetra", "amr475", "gsm", "opus")
-    },
-    **{
-        f"{name} with bit errors": {
-            "type": "codec",
-            "name": name,
-            "link": {"type": "bit-errors", "rate": 0.01},
-        }
-        for name in ("tetra", "amr475")
-    },
-    "tetra with fading": {
-        "type": "codec",
-        "name": "tetra",
-        "link": {"type": "fading", "es_n0_db": 14, "interference_db": 20, "stolen": 0.1},
-    },
+    "tetra with fading": {"type": "codec", "name": "tetra", "link": FADING},
 }
+for model in MODELS.keys() - {"independent"}:
+    CASES[f"loss {model}"] = {"type": "loss", "model": model, **BURSTS}
+# ETSI's programs are not ours, and are refused unless they give the standard's own output.
+for codec in CODECS.keys() - {"tetra-etsi"}:
+    CASES[codec] = {"type": "codec", "name": codec}
+for codec in ("tetra", "amr475", "gsm", "opus"):
+    CASES[f"{codec} with loss"] = CASES[codec] | {"link": {"type": "loss", **BURSTS}}
+for codec in ("tetra", "amr475"):
+    CASES[f"{codec} with bit errors"] = CASES[codec] | {
+        "link": {"type": "bit-errors", "rate": 0.01}
+    }
 
 
 def versioned(name):

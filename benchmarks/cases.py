@@ -14,8 +14,8 @@ from benchmarks import peers
 from benchmarks.harness import SECONDS, etsi_program, pieces, run
 from benchmarks.peers import Function, Peers, audiomentations, lhotse, phonesim, sox
 from tetrasim.audio.samples import to_pcm
-from tetrasim.link import traffic_channel
-from tetrasim.link.etsi_files import to_serial
+from tetrasim.link.tetra import traffic_channel
+from tetrasim.link.tetra.etsi_files import to_serial
 
 _POINTS = [[100, -20], [300, 0], [1000, 0], [2500, 6], [3400, 0], [4000, -20]]
 

@@ -25,7 +25,7 @@ from benchmarks.harness import (
     utterances,
 )
 from tetrasim.audio.samples import to_pcm
-from tetrasim.core.parallel import core_count
+from tetrasim.workers.pools import core_count
 
 
 def corpora(folder: Path, scale: float) -> None:

@@ -15,7 +15,7 @@ from benchmarks.cases import Case
 from benchmarks.harness import TETRASIM, fastest, one_core, pieces, row, run, speed, table
 from benchmarks.peers import Function, Program, installed
 from tetrasim.calibration.result import to_toml
-from tetrasim.core.errors import CodecError
+from tetrasim.errors import NotInstalledError
 
 _HOPELESS = 50  # times as slow
 _ADAPTERS = ("torch", "lhotse", "audiomentations", "nemo", "datasets")
@@ -99,7 +99,7 @@ def compare(
             if not callable(ours):
                 try:
                     loaded = tetrasim.load_channel(channel := _channel_file(case, folder))
-                except CodecError as error:
+                except NotInstalledError as error:
                     print(error, file=sys.stderr)
                     continue
                 ours = _with_new_keys(loaded, rate)

@@ -9,7 +9,7 @@ import pytest
 
 import tetrasim
 from tests.helpers import db, lag, rows, snr, speech_at
-from tetrasim.core.seeds import Seeds
+from tetrasim.numerics.seeds import Seeds
 from tetrasim.stages.base import Context
 
 SAID = (

@@ -16,9 +16,9 @@ from tests.helpers import DEMO
 from tetrasim import Channel, open_codec
 from tetrasim.audio.noises import GENERATORS
 from tetrasim.codecs import CODECS
-from tetrasim.core.names import load_object
 from tetrasim.link.links import Link
 from tetrasim.link.loss_models import MODELS
+from tetrasim.settings.names import load_object
 from tetrasim.stages import STAGES
 
 FILE = Path(__file__).with_name("stored") / "outputs.json"

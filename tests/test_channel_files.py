@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tests.helpers import cli, refused, stage
 from tetrasim import Channel, TetrasimError, load_channel
 from tetrasim.codecs.tetra.codebooks import load_codebooks
-from tetrasim.core.names import load_object
+from tetrasim.settings.names import load_object
 from tetrasim.stages import STAGES
 
 HEAD = "version = 1\n[[stage]]\n"

@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 from tests.helpers import ROOT, cli, refused, rows, speech_at
 from tetrasim import write_audio
 from tetrasim.audio.writing import encode_audio
-from tetrasim.link.etsi_files import to_serial, to_slot_file
+from tetrasim.link.tetra.etsi_files import to_serial, to_slot_file
 
 RECORDING = {
     "id": "r",

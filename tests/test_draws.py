@@ -15,8 +15,8 @@ from msgspec import inspect
 
 from tests.helpers import DEMO, stage
 from tetrasim import Channel, TetrasimError
-from tetrasim.core.names import load_object
 from tetrasim.link.links import Link
+from tetrasim.settings.names import load_object
 from tetrasim.stages import STAGES
 
 X = np.full(480, 0.1, np.float32)

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 
 from tests.helpers import cli, refused, speech_at
 from tetrasim import DsrScheme, extract_features
-from tetrasim.core.arrays import runs
 from tetrasim.dsr.packets import Layout, pack, sending_order
 from tetrasim.dsr.repair import REPAIRS, _smooth
 from tetrasim.link.loss_presets import from_preset
+from tetrasim.numerics.arrays import runs
 
 X = extract_features(speech_at(8000), 8000, "es201108")
 SENDINGS = [

@@ -17,7 +17,7 @@ from tetrasim import TetrasimError, load_channel
 from tetrasim.audio.samples import to_pcm
 from tetrasim.codecs import etsi
 from tetrasim.codecs.tetra.etsi_package import parse_array
-from tetrasim.link.etsi_files import from_serial, to_serial
+from tetrasim.link.tetra.etsi_files import from_serial, to_serial
 
 # Stand-ins that write as many zeros as the real programs write bytes.
 ZEROS = {

@@ -12,11 +12,11 @@ SCRIPT = "from tetrasim.outer import answer; print(answer())"
 
 @pytest.fixture
 def package(tmp_path):
-    """A copy of the core, with a kernel that calls a step in another file."""
-    shutil.copytree(ROOT / "tetrasim" / "core", tmp_path / "tetrasim" / "core")
+    """A copy of the numerical layer, with a kernel that calls a step in another file."""
+    shutil.copytree(ROOT / "tetrasim" / "numerics", tmp_path / "tetrasim" / "numerics")
     (tmp_path / "tetrasim" / "__init__.py").touch()
     (tmp_path / "tetrasim" / "outer.py").write_text(
-        "from tetrasim.core.jit import kernel\nfrom tetrasim.inner import value\n"
+        "from tetrasim.numerics.jit import kernel\nfrom tetrasim.inner import value\n"
         "@kernel\ndef answer(): return value()"
     )
     write_step(tmp_path, 1)
@@ -24,7 +24,7 @@ def package(tmp_path):
 
 
 def write_step(folder, value):
-    source = f"from tetrasim.core.jit import step\n@step\ndef value(): return {value}"
+    source = f"from tetrasim.numerics.jit import step\n@step\ndef value(): return {value}"
     (folder / "tetrasim" / "inner.py").write_text(source)
 
 

@@ -17,7 +17,7 @@ from tests.test_damaged_files import good_files
 from tetrasim import Channel, TetrasimError, load_channel, write_audio
 from tetrasim.audio.samples import to_pcm
 from tetrasim.channel import PRESETS as ALL_PRESETS
-from tetrasim.core.files import atomic_write
+from tetrasim.storage.files import atomic_write
 
 PRESETS = [name for name in ALL_PRESETS if name != "tetra-etsi"]
 DRAWN = ["--set", "resample.rate={ uniform = [5000, 8000] }"]

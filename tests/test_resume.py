@@ -11,8 +11,8 @@ import pytest
 from tests.helpers import COMMAND, cli, make_corpus, refused, rows, spawn, tone, tree
 from tetrasim import write_audio
 from tetrasim.codecs.tetra.codebooks import Codebooks, load_codebooks
-from tetrasim.core.parallel import LocalPool, spread
 from tetrasim.stages.resample import Resample
+from tetrasim.workers.pools import LocalPool, spread
 
 SETTINGS = ["--set", "resample.rate={ uniform = [5000, 8000] }", "--copies", "4", "-j", "2"]
 

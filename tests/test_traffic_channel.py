@@ -9,9 +9,9 @@ from scipy import special, stats
 
 from tests.helpers import cli, db, pcm_of, refused, rows, snr, stage
 from tetrasim import TetrasimError, open_codec
-from tetrasim.link.etsi_files import from_slot_file, to_serial, to_slot_file
 from tetrasim.link.links import Fading
-from tetrasim.link.traffic_channel import CLASSES, protect, recover
+from tetrasim.link.tetra.etsi_files import from_slot_file, to_serial, to_slot_file
+from tetrasim.link.tetra.traffic_channel import CLASSES, protect, recover
 
 NOISY = ["static-4dB", "static-6dB", "tu50-10dB", "ht200-10dB", "hard-8pct", "ties", "edge"]
 

@@ -13,7 +13,7 @@ _MODULES = {
     "Channel": "channel",
     "Result": "channel",
     "load_channel": "channel",
-    "TetrasimError": "core.errors",
+    "TetrasimError": "errors",
     "read_audio": "audio.reading",
     "write_audio": "audio.writing",
     "mix_down": "audio.samples",

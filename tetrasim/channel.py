@@ -11,14 +11,15 @@ import numpy as np
 
 from tetrasim.audio.resampling import gather, resample, resampled_length
 from tetrasim.audio.samples import ArrayBlocks, MonoBlocks, check_rate, limit
-from tetrasim.core.arrays import fit_length
-from tetrasim.core.errors import ChannelError, naming
-from tetrasim.core.files import AnyPath
-from tetrasim.core.names import plain
-from tetrasim.core.seeds import Seeds, hash_samples
-from tetrasim.core.settings import check_version, given, read_toml
+from tetrasim.errors import ChannelError, naming
+from tetrasim.numerics.arrays import fit_length
+from tetrasim.numerics.seeds import Seeds, hash_samples
+from tetrasim.settings.names import plain
+from tetrasim.settings.tables import given, read_toml
 from tetrasim.stages.base import Context
 from tetrasim.stages.spec import StageSpec, stage_names
+from tetrasim.storage.files import AnyPath
+from tetrasim.storage.versions import check_version
 
 FORMAT_VERSION = 1
 PRESETS = dict(sorted((p.stem, p) for p in Path(__file__).with_name("presets").glob("*.toml")))

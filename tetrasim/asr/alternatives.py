@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from tetrasim.asr.words import Marked, without_tags
-from tetrasim.core.errors import CorpusError
-from tetrasim.core.jit import kernel, step
+from tetrasim.errors import TranscriptError
+from tetrasim.numerics.jit import kernel, step
 
 MAX_CELLS = 250_000_000  # words of the reference times words of the hypothesis
 
@@ -57,7 +57,7 @@ class Lattice:
                 self._last = opened[-1][0]
             elif piece == "}":
                 if not opened:
-                    raise CorpusError("a } closes no {")
+                    raise TranscriptError("a } closes no {")
                 _, *ends = [*opened.pop(), self._last]
                 self._last = ends[0]
                 for end in ends[1:]:
@@ -71,7 +71,7 @@ class Lattice:
             else:
                 self._add_words(word, _GAP)
         if opened:
-            raise CorpusError("a { is not closed")
+            raise TranscriptError("a { is not closed")
 
 
 @step
@@ -122,7 +122,7 @@ def align(
     ids: dict[str, int] = {}
     said, heard = (Lattice(text, split, ids).nodes for text in (reference, hypothesis))
     if len(said) * len(heard) > MAX_CELLS:
-        raise CorpusError(
+        raise TranscriptError(
             f"{len(said):,} words with alternatives are too many at once; segment them"
         )
     path = np.empty((len(said) + len(heard), 2), np.int64)

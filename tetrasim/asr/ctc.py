@@ -13,8 +13,8 @@ import numpy as np
 
 from tetrasim.asr.language_model import END, NEVER, START, UNKNOWN, read_arpa, to_arpa, words_in
 from tetrasim.audio.resampling import resample
-from tetrasim.core.errors import CodecError, FormatError, describe
 from tetrasim.corpus.listing import Utterance
+from tetrasim.errors import FormatError, NotInstalledError, describe
 
 INSTALL = 'pip install ".[ctc]" in the tetrasim folder'
 PREFIX = "ctc:"
@@ -28,7 +28,7 @@ def _import(*alternatives: str) -> Any:
             return importlib.import_module(name)
         except ImportError:
             continue
-    raise CodecError(f"{alternatives[0]} is not installed; {INSTALL}")
+    raise NotInstalledError(f"{alternatives[0]} is not installed; {INSTALL}")
 
 
 def _words_of_binary(lm: Path) -> list[str]:

@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from tetrasim.asr.pipeline import Features
-from tetrasim.core.errors import CorpusError
-from tetrasim.core.files import write_bytes
-from tetrasim.core.text import one_word
 from tetrasim.corpus.plan import safe_stem, spelling, tagged
+from tetrasim.errors import OutputError
+from tetrasim.storage.files import write_bytes
+from tetrasim.storage.text import one_word
 
 _KINDS = ("feats", "reliabilities", "uncertainties")
 _HTK_PERIOD = 100_000  # 10 ms in units of 100 ns
@@ -42,7 +42,7 @@ def refuse_taken(folder: Path) -> None:
     """The folder may be a Kaldi data directory, but nothing in it is replaced."""
     for name in (kind + suffix for kind in _KINDS for suffix in (".scp", ".ark", "")):
         if os.path.lexists(folder / name):
-            raise CorpusError(f"{folder}: already holds features ({name}); choose a new folder")
+            raise OutputError(f"{folder}: already holds features ({name}); choose a new folder")
 
 
 def write_features(

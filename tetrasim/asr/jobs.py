@@ -19,9 +19,6 @@ from tetrasim.asr.pipeline import by_speaker, compensated, recognise, training_s
 from tetrasim.asr.recogniser import Recogniser, load_recogniser
 from tetrasim.audio.reading import DEMO_CLIP
 from tetrasim.audio.writing import float_wav
-from tetrasim.core.errors import CorpusError, describe
-from tetrasim.core.parallel import core_count, in_order
-from tetrasim.core.wording import first_of
 from tetrasim.corpus.audio import Audio
 from tetrasim.corpus.formats import Source, open_listing
 from tetrasim.corpus.listing import Listing, Recording, Utterance
@@ -31,8 +28,11 @@ from tetrasim.corpus.loading import (
     load_utterances,
     sample_utterances,
 )
+from tetrasim.errors import CorpusError, describe
 from tetrasim.frontend.cepstra import observations
 from tetrasim.frontend.compensation import Codebook
+from tetrasim.wording import first_of
+from tetrasim.workers.pools import core_count, in_order
 
 _MOST_TOGETHER = 200  # utterances of one speaker
 

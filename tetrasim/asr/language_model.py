@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from tetrasim.core.errors import FormatError, naming
-from tetrasim.core.text import open_text
+from tetrasim.errors import FormatError, naming
+from tetrasim.storage.text import open_text
 
 Ngram = tuple[str, ...]
 NgramModel = dict[Ngram, tuple[float, float]]  # log10 of the probability and of the back-off weight

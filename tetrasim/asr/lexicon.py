@@ -4,8 +4,8 @@ import itertools
 import re
 from pathlib import Path
 
-from tetrasim.core.errors import FormatError
-from tetrasim.core.text import read_lines
+from tetrasim.errors import FormatError
+from tetrasim.storage.text import read_lines
 
 Lexicon = dict[str, list[tuple[str, ...]]]
 

@@ -11,16 +11,16 @@ import numpy as np
 
 from tetrasim.asr.recogniser import Recogniser
 from tetrasim.audio.resampling import resample
-from tetrasim.core.errors import ChannelError, CorpusError
-from tetrasim.core.seeds import Seeds
-from tetrasim.core.wording import first_of
 from tetrasim.corpus.listing import Utterance
 from tetrasim.dsr.scheme import DsrScheme
+from tetrasim.errors import CorpusError, SettingError
 from tetrasim.frontend import extract_features, frontend_rate
 from tetrasim.frontend.cepstra import observations
 from tetrasim.frontend.compensation import Codebook, compensate
 from tetrasim.frontend.htk import for_htk_files
 from tetrasim.link.links import Pattern
+from tetrasim.numerics.seeds import Seeds
+from tetrasim.wording import first_of
 
 Speech = Iterable[tuple[Utterance, np.ndarray, int]]
 _LEAST_RELIABILITY = 0.15
@@ -49,7 +49,7 @@ class FeatureSource:
 
     def __post_init__(self) -> None:
         if self.scheme and self.frontend == "htk":
-            raise ChannelError("DSR sends the features of es201108 or afe, not those of htk")
+            raise SettingError("DSR sends the features of es201108 or afe, not those of htk")
 
     def __call__(self, utterance: Utterance, x: np.ndarray, rate: int) -> Features:
         wanted = frontend_rate(self.frontend, self.rate or rate)
@@ -69,7 +69,7 @@ class FeatureSource:
             )
         trained_for = self.scheme and self.scheme.codebooks.trained_for
         if trained_for and used and trained_for != (own := (self.frontend, min(used))):
-            raise ChannelError(
+            raise SettingError(
                 "the DSR codebooks are for {} at {} Hz, not {} at {} Hz; make others with "
                 "`tetrasim dsr train`".format(*trained_for, *own)
             )

@@ -15,10 +15,10 @@ from tetrasim.asr.language_model import (
 )
 from tetrasim.asr.lexicon import Lexicon, spelled
 from tetrasim.asr.search import Grammar, Network, best_words, network, ngram_grammar
-from tetrasim.core.archives import open_archive, save_archive
-from tetrasim.core.errors import FormatError
-from tetrasim.core.files import AnyPath
+from tetrasim.errors import FormatError
 from tetrasim.frontend.compensation import Codebook
+from tetrasim.storage.archives import open_archive, save_archive
+from tetrasim.storage.files import AnyPath
 
 FORMAT_VERSION = 1
 SILENCE = " "  # no phone or word can have this name

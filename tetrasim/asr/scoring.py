@@ -11,8 +11,8 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from tetrasim.asr.words import NORMALISERS, Marked, lacks_spaces, words_of
-from tetrasim.core.errors import CorpusError, naming
-from tetrasim.core.names import choose
+from tetrasim.errors import TranscriptError, naming
+from tetrasim.settings.names import choose
 
 _RESAMPLINGS = 2000
 _MOST_GROUPS = 2000
@@ -128,7 +128,7 @@ def score(
     """
     normalise = "none" if exact else choose(normalise, NORMALISERS, "normaliser")
     if unit is None and (lacks_spaces(references.values()) or lacks_spaces(hypotheses.values())):
-        raise CorpusError(
+        raise TranscriptError(
             "the texts have no spaces between words; count characters with --unit char, "
             "or whole phrases with --unit word"
         )
@@ -146,7 +146,7 @@ def score(
         confusions.update(substituted)
     counts = np.array(rows, int).reshape(-1, 4)
     if not counts[:, 0].any():
-        raise CorpusError("the references hold no words")
+        raise TranscriptError("the references hold no words")
 
     # Copies of an utterance are no independent evidence, so they are drawn together.
     originals = [_COPY.sub("", str(name)) for name in references]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tetrasim.asr.language_model import END, START, Ngram, NgramModel
-from tetrasim.core.jit import kernel, step
+from tetrasim.numerics.jit import kernel, step
 
 _IMPOSSIBLE = -1e30
 _NONE = -1

@@ -12,11 +12,11 @@ from tetrasim.asr.language_model import NgramModel, train_ngrams
 from tetrasim.asr.lexicon import Lexicon
 from tetrasim.asr.recogniser import SILENCE, Recogniser, Topology, phones_in_context
 from tetrasim.asr.search import best_states, sentence_grammar
-from tetrasim.core.errors import CorpusError
-from tetrasim.core.wording import first_of
+from tetrasim.errors import CorpusError
 from tetrasim.frontend.cepstra import STATIC
 from tetrasim.frontend.compensation import Codebook
 from tetrasim.frontend.gaussians import normalise
+from tetrasim.wording import first_of
 
 # Chosen by cross-validation over the speakers of AN4's training set.
 _PHONE_STATES, _WORD_STATES, _SILENCE_STATES = 4, 12, 3

@@ -7,8 +7,8 @@ import soxr
 from scipy import ndimage, signal, stats
 
 from tetrasim.audio.spectra import BIN_HZ, HOP, RATE, decibels, power_spectra
-from tetrasim.core.arrays import padded
-from tetrasim.core.errors import AudioError
+from tetrasim.errors import AudioError
+from tetrasim.numerics.arrays import padded
 
 _BAND = (BIN_HZ >= 300) & (BIN_HZ <= 3300)  # what every radio passes
 _DEPTH_DB = 40  # below the loud parts; the rest is each side's own noise

@@ -4,9 +4,9 @@ import csv
 import re
 from pathlib import Path
 
-from tetrasim.core.errors import FormatError
-from tetrasim.core.files import cached_until_changed
-from tetrasim.core.text import read_text
+from tetrasim.errors import FormatError
+from tetrasim.storage.files import cached_until_changed
+from tetrasim.storage.text import read_text
 
 Points = tuple[tuple[float, float], ...]
 

@@ -20,7 +20,7 @@ from tetrasim.audio.finding import HEADERLESS, has_audio_header
 from tetrasim.audio.joined import part_starts, read_at
 from tetrasim.audio.resampling import resample_blocks
 from tetrasim.audio.samples import BLOCK_SAMPLES, check_rate, check_size, to_float
-from tetrasim.core.errors import AudioError, naming
+from tetrasim.errors import AudioError, naming
 
 _UNKNOWN_SIZE = 0x7E000000  # programs that write to a pipe put this or more in the header
 _UNKNOWN_FRAMES = 1 << 62

@@ -5,9 +5,9 @@ import math
 
 import numpy as np
 
-from tetrasim.core.arrays import frame_view, padded, round_up
-from tetrasim.core.jit import inline, kernel, step
-from tetrasim.core.vectors import Pointer, Vector, address, fill, floats, load, store
+from tetrasim.numerics.arrays import frame_view, padded, round_up
+from tetrasim.numerics.jit import inline, kernel, step
+from tetrasim.numerics.vectors import Pointer, Vector, address, fill, floats, load, store
 
 SPAN = 64  # outputs that `dot_taps` gives at once
 TAP_GROUP = 32  # it takes a multiple of this many taps

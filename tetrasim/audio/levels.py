@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from tetrasim.core.arrays import frame_view
-from tetrasim.core.jit import kernel
-from tetrasim.core.vectors import LANES, address, fill, load, store, total, where, zeros
+from tetrasim.numerics.arrays import frame_view
+from tetrasim.numerics.jit import kernel
+from tetrasim.numerics.vectors import LANES, address, fill, load, store, total, where, zeros
 
 # ITU-T P.56, method B.
 _TIME_CONSTANT_SECONDS = 0.03

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tetrasim.audio.levels import level_db
-from tetrasim.core.arrays import frame_view
+from tetrasim.numerics.arrays import frame_view
 
 _JOIN_SECONDS = 0.02
 _BLOCK_SECONDS = 0.01

@@ -10,9 +10,9 @@ import numpy as np
 from tetrasim.audio.filters import apply_fir, design
 from tetrasim.audio.levels import amplitude, level_db, mix_in, modulate
 from tetrasim.audio.samples import MAX_RATE
-from tetrasim.core.arrays import round_up
-from tetrasim.core.jit import kernel
-from tetrasim.core.vectors import address, floats, integers
+from tetrasim.numerics.arrays import round_up
+from tetrasim.numerics.jit import kernel
+from tetrasim.numerics.vectors import address, floats, integers
 
 TDMA_HZ = 300 / 17  # specified: a TETRA radio sends one burst in each frame of 56.67 ms
 _TABLE = 16384

@@ -19,8 +19,8 @@ from tetrasim.audio.decoders import Decoder, open_decoder
 from tetrasim.audio.joined import read_at
 from tetrasim.audio.resampling import gather
 from tetrasim.audio.samples import check_rate, check_size, mixed_blocks
-from tetrasim.core.errors import AudioError, naming
-from tetrasim.core.files import AnyPath
+from tetrasim.errors import AudioError, naming
+from tetrasim.storage.files import AnyPath
 
 DEMO_CLIP = Path(__file__).parents[1] / "data" / "demo.flac"
 _KEPT_SAMPLES = 1 << 23  # up to here, the second pass of the mix-down does not decode again

@@ -6,7 +6,7 @@ import numpy as np
 import soxr
 
 from tetrasim.audio.samples import MonoBlocks, in_blocks
-from tetrasim.core.arrays import fit_length
+from tetrasim.numerics.arrays import fit_length
 
 
 def resampled_length(samples: int, rate: int, new_rate: int) -> int:

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from tetrasim.core.errors import AudioError
+from tetrasim.errors import AudioError
 
 MIN_RATE, MAX_RATE = 1000, 384_000
 MAX_CHANNELS = 64

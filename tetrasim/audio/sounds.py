@@ -7,9 +7,9 @@ import numpy as np
 
 from tetrasim.audio.finding import Locator, is_audio, walk
 from tetrasim.audio.reading import open_audio, read_audio
-from tetrasim.core.errors import AudioError, FormatError
-from tetrasim.core.files import cached_until_changed
-from tetrasim.core.text import read_json_rows
+from tetrasim.errors import AudioError, FormatError
+from tetrasim.storage.files import cached_until_changed
+from tetrasim.storage.text import read_json_rows
 
 _CHECKED_AT_ONCE = 100  # of a large collection; the rest are checked when they are drawn
 _SILENT = "holds only silence"

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 from scipy import fft
 
-from tetrasim.core.arrays import frame_view, padded
+from tetrasim.numerics.arrays import frame_view, padded
 
 RATE = 8000
 HOP = 80  # 10 ms

@@ -7,8 +7,8 @@ import numpy as np
 import soundfile
 
 from tetrasim.audio.samples import ArrayBlocks, to_pcm
-from tetrasim.core.errors import AudioError, naming
-from tetrasim.core.files import AnyPath, write_bytes
+from tetrasim.errors import AudioError, naming
+from tetrasim.storage.files import AnyPath, write_bytes
 
 FORMATS = {"flac": "FLAC", "wav": "WAV", "aiff": "AIFF", "au": "AU", "sph": "NIST"}
 _MAX_32_BIT_SAMPLES = (1 << 31) - 1024

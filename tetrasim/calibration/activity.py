@@ -8,7 +8,7 @@ from scipy import ndimage
 from tetrasim.audio.levels import active_level_db
 from tetrasim.audio.loops import crossfade
 from tetrasim.audio.spectra import BIN_HZ, HOP, RATE, decibels, power_spectra
-from tetrasim.core.arrays import runs
+from tetrasim.numerics.arrays import runs
 
 _SPEECH_BAND = (BIN_HZ >= 250) & (BIN_HZ <= 3400)
 _SHORTEST_PAUSE = 8  # frames

@@ -24,10 +24,10 @@ from tetrasim.calibration.model import (
     Table,
     Values,
 )
-from tetrasim.core.arrays import padded
-from tetrasim.core.names import load_object
-from tetrasim.core.seeds import Seeds
-from tetrasim.core.settings import convert
+from tetrasim.numerics.arrays import padded
+from tetrasim.numerics.seeds import Seeds
+from tetrasim.settings.names import load_object
+from tetrasim.settings.tables import convert
 from tetrasim.stages import STAGES
 from tetrasim.stages.base import Context
 

@@ -30,7 +30,7 @@ from tetrasim.calibration.model import (
     TIMING,
     Values,
 )
-from tetrasim.core.parallel import core_count
+from tetrasim.workers.pools import core_count
 
 T = TypeVar("T")
 

@@ -10,10 +10,10 @@ from tetrasim.calibration.probe import is_probe, make_probe, measure_probe, pape
 from tetrasim.calibration.result import Calibration, codec_table
 from tetrasim.calibration.unpaired import fit_unpaired
 from tetrasim.channel import Channel
-from tetrasim.core.errors import AudioError
-from tetrasim.core.files import AnyPath
 from tetrasim.corpus.formats import Source
 from tetrasim.corpus.loading import load_utterances, sample_utterances
+from tetrasim.errors import AudioError
+from tetrasim.storage.files import AnyPath
 
 _MOST_RECORDINGS = 2000
 

@@ -19,8 +19,8 @@ from tetrasim.calibration.activity import (
 from tetrasim.calibration.chain import FIT_HOP, Chain, fit_spectra, run_stage
 from tetrasim.calibration.fitting import RECEIVER, Fitter, Target
 from tetrasim.calibration.result import Calibration, codec_table, fitted
-from tetrasim.core.errors import AudioError, naming
-from tetrasim.core.files import AnyPath
+from tetrasim.errors import AudioError, naming
+from tetrasim.storage.files import AnyPath
 
 _MOST_FITTED_SECONDS, _LEAST_SECONDS = 120, 3
 _GAP = 4000  # samples between pairs, for compressors to let go

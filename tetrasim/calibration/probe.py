@@ -13,8 +13,8 @@ from tetrasim.audio.resampling import resample
 from tetrasim.audio.samples import check_rate
 from tetrasim.audio.spectra import RATE
 from tetrasim.calibration.result import Calibration, codec_table, noise_table
-from tetrasim.core.arrays import padded
-from tetrasim.core.errors import AudioError
+from tetrasim.errors import AudioError
+from tetrasim.numerics.arrays import padded
 from tetrasim.stages.harmonics import HARMONICS
 
 SWEEP_LEVELS_DB = (-36, -26, -16)  # the middle one is the level of ordinary speech

@@ -15,7 +15,7 @@ from tetrasim.audio.writing import float_wav, write_audio
 from tetrasim.calibration.chain import Chain
 from tetrasim.calibration.model import AFTER_CODEC, BEFORE_CODEC, NOISE, OUTPUT, Table, Values
 from tetrasim.channel import FORMAT_VERSION, load_channel
-from tetrasim.core.files import AnyPath, write_bytes
+from tetrasim.storage.files import AnyPath, write_bytes
 
 
 @dataclass

@@ -23,7 +23,7 @@ from tetrasim.calibration.chain import FIT_HOP, Chain, fit_spectra, run_stage
 from tetrasim.calibration.fitting import LINEAR, Fitter, Target
 from tetrasim.calibration.model import NOISE, OUTPUT, OUTPUT_PHASE
 from tetrasim.calibration.result import Calibration, codec_table, fitted
-from tetrasim.core.errors import AudioError
+from tetrasim.errors import AudioError
 
 _MOST_LOG_SECONDS, _MOST_CLEAN_SECONDS, _LEAST_SECONDS = 900, 150, 10
 _LONGEST_PIECE = 15 * RATE

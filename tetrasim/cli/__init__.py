@@ -8,7 +8,7 @@ import click
 
 from tetrasim.cli import codec, doctor, equipment, loss, recognition, results, transform
 from tetrasim.cli.console import fail, show_log
-from tetrasim.core.errors import TetrasimError, describe
+from tetrasim.errors import TetrasimError, describe
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})

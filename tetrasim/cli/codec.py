@@ -7,9 +7,9 @@ import click
 from tetrasim.cli import options
 from tetrasim.cli.console import report_account, report_clipping
 from tetrasim.cli.outputs import claim, overwrite
-from tetrasim.core.errors import naming
-from tetrasim.core.files import read_bytes, write_bytes
 from tetrasim.corpus.reading import Reading
+from tetrasim.errors import naming
+from tetrasim.storage.files import read_bytes, write_bytes
 
 
 @click.group()
@@ -40,7 +40,7 @@ def encode(source: str, target: str, codebooks: str) -> None:
     from tetrasim.audio.reading import read_audio
     from tetrasim.audio.samples import limit, to_pcm
     from tetrasim.codecs import open_codec
-    from tetrasim.link.etsi_files import to_serial
+    from tetrasim.link.tetra.etsi_files import to_serial
 
     claim(target, [source, codebooks])
     tetra = open_codec("tetra", codebooks=codebooks)
@@ -62,7 +62,7 @@ def decode(source: str, target: str, codebooks: str) -> None:
     """
     from tetrasim.audio.writing import write_audio
     from tetrasim.codecs import open_codec
-    from tetrasim.link.etsi_files import from_serial
+    from tetrasim.link.tetra.etsi_files import from_serial
 
     claim(target, [source, codebooks])
     tetra = open_codec("tetra", codebooks=codebooks)
@@ -84,8 +84,8 @@ _stolen = click.option("--stolen", is_flag=True, help="Signalling has the first 
 @overwrite
 def protect(source: str, target: str, stolen: bool) -> None:
     """Channel-code a serial file, as ccoder does. A last frame with no partner is doubled."""
-    from tetrasim.link import traffic_channel
-    from tetrasim.link.etsi_files import from_serial, to_slot_file
+    from tetrasim.link.tetra import traffic_channel
+    from tetrasim.link.tetra.etsi_files import from_serial, to_slot_file
 
     claim(target, [source])
     with naming(source):
@@ -100,8 +100,8 @@ def protect(source: str, target: str, stolen: bool) -> None:
 @overwrite
 def recover(source: str, target: str, stolen: bool) -> None:
     """Decode channel-coded slots to a serial file with bad-frame flags, as cdecoder does."""
-    from tetrasim.link import traffic_channel
-    from tetrasim.link.etsi_files import from_slot_file, to_serial
+    from tetrasim.link.tetra import traffic_channel
+    from tetrasim.link.tetra.etsi_files import from_slot_file, to_serial
 
     claim(target, [source])
     with naming(source):

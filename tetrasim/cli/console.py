@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
-from tetrasim.core.wording import count
+from tetrasim.wording import count
 
 _REFRESH_SECONDS = 0.1
 _LOG_SECONDS = 30

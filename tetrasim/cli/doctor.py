@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from tetrasim.core.errors import TetrasimError, describe
+from tetrasim.errors import NotInstalledError, TetrasimError, describe
 
 # Optional parts that are Python packages alone: what to import, and how to get it.
 _PACKAGES: dict[str, tuple[list[str], str]] = {
@@ -28,7 +28,7 @@ def _try_stage(table: dict[str, Any]) -> None:
     y = Channel([table]).at_rate(8000)(x, 8000)
     envelopes = [z.reshape(-1, 400).std(axis=1) for z in (x, y)]
     if not (envelopes[1].any() and np.corrcoef(envelopes)[0, 1] > 0.8):
-        raise TetrasimError("it runs, but speech does not survive it; install it again")
+        raise NotInstalledError("it runs, but speech does not survive it; install it again")
 
 
 def _try_import(modules: list[str], install: str) -> None:
@@ -36,7 +36,7 @@ def _try_import(modules: list[str], install: str) -> None:
         for module in modules:
             importlib.import_module(module)
     except Exception as error:  # a broken install can raise anything
-        raise TetrasimError(f"{describe(error)}; {install}") from None
+        raise NotInstalledError(f"{describe(error)}; {install}") from None
 
 
 def _trials() -> Iterator[tuple[str, Callable[[], None]]]:

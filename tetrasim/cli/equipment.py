@@ -114,7 +114,7 @@ def inspect(
     RECEIVED is what a real radio made of it, to compare with.
     """
     from tetrasim.channel import channel_file, load_channel
-    from tetrasim.core.seeds import Seeds
+    from tetrasim.numerics.seeds import Seeds
     from tetrasim.reports.inspection import inspection
     from tetrasim.reports.page import write_page
 

@@ -38,9 +38,9 @@ def generate(
     """Write a trace: 1 for each lost packet. OUT ends in .txt, .g192, .byte or .bit."""
     if (pattern["rate"] is None) == (pattern["preset"] is None):
         raise click.UsageError("give either --rate or --preset")
-    from tetrasim.core.seeds import Seeds
     from tetrasim.link.links import Pattern
     from tetrasim.link.traces import write_trace
+    from tetrasim.numerics.seeds import Seeds
 
     claim(target)
     lost = Pattern(**pattern).hits(packets, Seeds(seed, "").generator("trace"))

@@ -11,8 +11,8 @@ from contextlib import suppress
 
 import click
 
-from tetrasim.core.errors import TetrasimError
-from tetrasim.core.files import AnyPath, protect_inputs, stamp, user_folder
+from tetrasim.errors import OutputError
+from tetrasim.storage.files import AnyPath, protect_inputs, stamp, user_folder
 
 _OVERWRITE = "tetrasim.overwrite"
 
@@ -46,7 +46,7 @@ def claim(path: AnyPath, *inputs: Iterable[AnyPath | None]) -> None:
     before = _mark(command, path)
     is_guarded = before and os.path.getsize(path) and not context.meta[_OVERWRITE]
     if before and is_guarded and not (marks.is_file() and before in marks.read_bytes()):
-        raise TetrasimError(
+        raise OutputError(
             f"{path}: is there already, and not as `{command}` left it; "
             "name another output, or give --overwrite"
         )

@@ -10,10 +10,10 @@ import click
 from tetrasim.cli import options
 from tetrasim.cli.console import progress, report_account, say
 from tetrasim.cli.outputs import claim, overwrite
-from tetrasim.core.errors import CorpusError
-from tetrasim.core.files import write_bytes
-from tetrasim.core.wording import count
 from tetrasim.corpus.reading import Reading
+from tetrasim.errors import CorpusError
+from tetrasim.storage.files import write_bytes
+from tetrasim.wording import count
 
 if TYPE_CHECKING:
     from tetrasim.asr.pipeline import FeatureSource

@@ -8,8 +8,8 @@ import click
 from tetrasim.cli import options
 from tetrasim.cli.console import progress, report_account, say
 from tetrasim.cli.outputs import claim, overwrite
-from tetrasim.core.wording import count, first_of
 from tetrasim.corpus.reading import Reading
+from tetrasim.wording import count, first_of
 
 _FORMATS = "kaldi, lines, trn, stm, ctm, srt, vtt, whisper or table"
 

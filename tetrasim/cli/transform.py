@@ -11,8 +11,8 @@ import click
 from tetrasim.cli import options
 from tetrasim.cli.console import duration, progress, report_clipping, say
 from tetrasim.cli.outputs import claim, overwrite
-from tetrasim.core.wording import count
 from tetrasim.corpus.reading import Reading
+from tetrasim.wording import count
 
 
 @click.command()
@@ -61,7 +61,7 @@ def run(
     from tetrasim.audio.reading import open_audio
     from tetrasim.audio.writing import format_of, write_audio
     from tetrasim.channel import load_channel
-    from tetrasim.core.seeds import Seeds, hash_samples
+    from tetrasim.numerics.seeds import Seeds, hash_samples
 
     format_of(target)
     loaded = load_channel(channel, overrides=overrides, rate=rate)
@@ -160,7 +160,7 @@ def corpus(
 def channels(name: str | None) -> None:
     """List the presets, or print one to start from."""
     from tetrasim.channel import PRESETS, channel_file
-    from tetrasim.core.settings import read_toml
+    from tetrasim.settings.tables import read_toml
 
     if name:
         click.echo(channel_file(name).read_text("utf-8-sig", "replace"), nl=False)

@@ -3,8 +3,8 @@
 from typing import Any
 
 from tetrasim.codecs.base import Codec
-from tetrasim.core.errors import ChannelError
-from tetrasim.core.names import choose, load_object
+from tetrasim.errors import SettingError
+from tetrasim.settings.names import choose, load_object
 
 CODECS = {
     "tetra": "codecs.tetra.codec:Tetra",
@@ -21,7 +21,7 @@ CODECS = {
 
 
 def open_codec(name: str, **options: Any) -> Codec:
-    """The codec of that name, ready to use. Raises `CodecError` if it is not installed.
+    """The codec of that name, ready to use. Raises `NotInstalledError` if it is not installed.
 
     >>> open_codec("tetra").frame_samples
     240
@@ -29,5 +29,5 @@ def open_codec(name: str, **options: Any) -> Codec:
     name = choose(name, CODECS, "codec")
     kind = load_object(CODECS[name])
     if unknown := [option for option in options if option not in kind.options]:
-        raise ChannelError(f"{unknown[0]}: does not apply to the codec {name}")
+        raise SettingError(f"{unknown[0]}: does not apply to the codec {name}")
     return kind(name, **options)

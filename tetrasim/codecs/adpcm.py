@@ -7,7 +7,7 @@ import numpy as np
 
 from tetrasim.audio.samples import in_blocks
 from tetrasim.codecs.base import UnconcealedCodec
-from tetrasim.core.errors import ChannelError
+from tetrasim.errors import SettingError
 
 _G726_BITRATES = (16000, 24000, 32000, 40000)
 
@@ -57,7 +57,7 @@ class G726(_FFmpeg):
     def __init__(self, name: str, bitrate: int = 32000) -> None:
         super().__init__(name)
         if bitrate not in _G726_BITRATES:
-            raise ChannelError(f"bitrate: G.726 takes one of {_G726_BITRATES}, not {bitrate}")
+            raise SettingError(f"bitrate: G.726 takes one of {_G726_BITRATES}, not {bitrate}")
         self.frame_bytes = bitrate // 400
 
     def _demuxer_options(self) -> dict[str, str]:

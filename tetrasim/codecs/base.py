@@ -6,8 +6,8 @@ from typing import ClassVar
 import numpy as np
 
 from tetrasim.audio.concealment import conceal
-from tetrasim.core.arrays import runs
-from tetrasim.core.errors import AudioError
+from tetrasim.errors import AudioError
+from tetrasim.numerics.arrays import runs
 
 
 class Codec(ABC):

@@ -14,8 +14,8 @@ import numpy as np
 
 from tetrasim.codecs.base import UnconcealedCodec
 from tetrasim.codecs.native import bind, bundled_library, call_by_rows
-from tetrasim.core.errors import ChannelError, CodecError
-from tetrasim.core.files import digest_files
+from tetrasim.errors import NotInstalledError, SettingError
+from tetrasim.storage.files import digest_files
 
 INSTALL = "pip install pycodec2 (the extra codec2)"
 # By bit rate: the library's mode number, samples and bytes in a frame, and the delay. The codec
@@ -41,7 +41,7 @@ _SIGNATURES = {
 def _path() -> str:
     if path := bundled_library("codec2", "pycodec2"):
         return path
-    raise CodecError(f"the library libcodec2 is not installed; {INSTALL}")
+    raise NotInstalledError(f"the library libcodec2 is not installed; {INSTALL}")
 
 
 @contextmanager
@@ -69,7 +69,7 @@ class Codec2(UnconcealedCodec):
     def __init__(self, name: str, bitrate: int = 3200) -> None:
         super().__init__(name)
         if bitrate not in _MODES:
-            raise ChannelError(f"bitrate: Codec 2 takes one of {tuple(_MODES)}, not {bitrate}")
+            raise SettingError(f"bitrate: Codec 2 takes one of {tuple(_MODES)}, not {bitrate}")
         self._mode, self.frame_samples, self.frame_bytes, self.delay = _MODES[bitrate]
         _path()
 

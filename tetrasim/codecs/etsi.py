@@ -15,15 +15,15 @@ from tetrasim.audio.reading import DEMO_CLIP, read_audio
 from tetrasim.audio.samples import to_pcm
 from tetrasim.codecs.tetra.constants import FRAME, RATE
 from tetrasim.codecs.tetra.frames import TetraFrames
-from tetrasim.core.errors import CodecError
-from tetrasim.core.files import cached_until_changed
-from tetrasim.link.etsi_files import (
+from tetrasim.errors import CodecError, NotInstalledError
+from tetrasim.link.tetra.etsi_files import (
     SLOT_BITS,
     from_serial,
     from_slot_file,
     to_serial,
     to_slot_file,
 )
+from tetrasim.storage.files import cached_until_changed
 
 INSTALL = "build them from ETSI's package for EN 300 395-2, and set TETRASIM_ETSI_DIR or PATH"
 _BAD_BUILD = "ETSI's source needs a 32-bit Word32 type: on 64-bit systems make it int, not long"
@@ -99,7 +99,7 @@ def _try_out(program: Path, name: str) -> None:
         if hashlib.sha256(output).hexdigest() != TRIAL_DIGESTS[name]:
             raise CodecError(f"{program}: does not give the reference's output")
     except CodecError as error:
-        raise CodecError(f"{error} on a known input; {_BAD_BUILD}") from None
+        raise NotInstalledError(f"{error} on a known input; {_BAD_BUILD}") from None
 
 
 def find_program(name: str) -> Path | None:
@@ -114,7 +114,7 @@ def _require(name: str) -> Path:
     if program := find_program(name):
         return program
     where = os.environ.get("TETRASIM_ETSI_DIR") or "PATH"
-    raise CodecError(f"ETSI's programs were not found (no {name} in {where}); {INSTALL}")
+    raise NotInstalledError(f"ETSI's programs were not found (no {name} in {where}); {INSTALL}")
 
 
 class EtsiPrograms(TetraFrames):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tetrasim.core.errors import CodecError
+from tetrasim.errors import NotInstalledError
 
 
 def bundled_library(name: str, package: str) -> str | None:
@@ -29,11 +29,13 @@ def find_library(name: str, package: str, advice: str) -> str:
     """What to hand to `ctypes.CDLL`. A wheel's copy comes first: it is the same everywhere."""
     found = bundled_library(name, package) or ctypes.util.find_library(name)
     if found is None:
-        raise CodecError(f"the library lib{name} is not installed; {advice}")
+        raise NotInstalledError(f"the library lib{name} is not installed; {advice}")
     try:
         ctypes.CDLL(found)
     except OSError as error:
-        raise CodecError(f"the library lib{name} does not load ({error}); {advice}") from None
+        raise NotInstalledError(
+            f"the library lib{name} does not load ({error}); {advice}"
+        ) from None
     return found
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from tetrasim.codecs.base import Codec
 from tetrasim.codecs.native import bind, find_library, row_addresses
-from tetrasim.core.errors import ChannelError, CodecError
+from tetrasim.errors import CodecError, SettingError
 
 INSTALL = "pip install --force-reinstall av, or apt install libopus0"
 _RATES = (8000, 12000, 16000, 24000, 48000)
@@ -51,9 +51,9 @@ class Opus(Codec):
     ) -> None:
         super().__init__(name)
         if bitrate not in _BITRATES:
-            raise ChannelError(f"bitrate: Opus takes 6000 to 96000 bit/s, not {bitrate}")
+            raise SettingError(f"bitrate: Opus takes 6000 to 96000 bit/s, not {bitrate}")
         if rate not in _RATES:
-            raise ChannelError(f"rate: Opus takes one of {_RATES}, not {rate}")
+            raise SettingError(f"rate: Opus takes one of {_RATES}, not {rate}")
         self._bitrate, self._dtx, self._library = bitrate, dtx, _library()
         self.rate, self.frame_samples = rate, rate // 50
         state, lookahead = self._new_encoder(), ctypes.c_int32()

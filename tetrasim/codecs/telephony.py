@@ -10,7 +10,7 @@ import soundfile
 from tetrasim.audio.samples import in_blocks
 from tetrasim.codecs.base import UnconcealedCodec
 from tetrasim.codecs.native import bind, call_by_rows, find_library
-from tetrasim.core.errors import CodecError
+from tetrasim.errors import NotInstalledError
 
 _GSM_CALLS = {"gsm_create": ">p", "gsm_encode": "ppp>", "gsm_decode": "ppp>i", "gsm_destroy": "p>"}
 
@@ -66,7 +66,7 @@ def _libgsm() -> ctypes.CDLL | None:
     """The system's build of what libsndfile has a copy of: the same bits, over twice as fast."""
     try:
         return bind(find_library("gsm", "av", ""), _GSM_CALLS)
-    except CodecError:
+    except NotInstalledError:
         return None
 
 

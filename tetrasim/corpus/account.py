@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tetrasim.audio.finding import STATE_FOLDER, is_audio_name, walk
-from tetrasim.core.files import AnyPath, printable
-from tetrasim.core.wording import count, first_of
+from tetrasim.storage.files import AnyPath, printable
+from tetrasim.wording import count, first_of
 
 MANIFEST, FAILURES, LEFT_OUT = "manifest.jsonl", "failures.jsonl", "left-out.jsonl"
 _MOST_SHOWN = 20

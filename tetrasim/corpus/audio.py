@@ -12,9 +12,9 @@ from typing import BinaryIO, NamedTuple
 from tetrasim.audio.decoders import excerpt
 from tetrasim.audio.joined import declared_bytes, read_at
 from tetrasim.audio.reading import AudioStream, open_stream
-from tetrasim.core.errors import AudioError
-from tetrasim.core.wording import first_of
 from tetrasim.corpus.commands import Command, output_of
+from tetrasim.errors import AudioError
+from tetrasim.wording import first_of
 
 MOST_OVERSHOOT_SECONDS = 0.5  # as in Kaldi's extract-segments and in Lhotse
 _ROUNDING_SECONDS = 0.01  # manifests give whole files' durations to two decimals

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import BinaryIO, NamedTuple
 
-from tetrasim.core.errors import AudioError, CorpusError
+from tetrasim.errors import AudioError, CorpusError
 from tetrasim.stages.sox import ARGUMENT, EFFECTS
 
 

@@ -12,14 +12,14 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from tetrasim.core.errors import AudioError, CorpusError
-from tetrasim.core.files import atomic_write
 from tetrasim.corpus.account import FAILURES, LEFT_OUT, LeftOut
 from tetrasim.corpus.audio import MOST_OVERSHOOT_SECONDS, warn_of_long_durations
 from tetrasim.corpus.ledger import AudioLedger, ListingLedger, digest_of
 from tetrasim.corpus.listing import Entry, Listing, Output, Recording, Utterance
 from tetrasim.corpus.manifest import write_manifest
 from tetrasim.corpus.state import Record, Records, State
+from tetrasim.errors import AudioError, CorpusError
+from tetrasim.storage.files import atomic_write
 
 
 @dataclass

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tetrasim.audio.finding import is_audio, walk
-from tetrasim.core.errors import CorpusError
-from tetrasim.core.files import printable
-from tetrasim.core.text import read_lines
 from tetrasim.corpus.account import Account
 from tetrasim.corpus.audio import Audio
 from tetrasim.corpus.kaldi import read_table
 from tetrasim.corpus.listing import Destination, Listing, Recording, Utterance, stem_of
 from tetrasim.corpus.reading import Reading
+from tetrasim.errors import CorpusError
+from tetrasim.storage.files import printable
+from tetrasim.storage.text import read_lines
 
 _OWN_TEXT_SUFFIXES = (".normalized.txt", ".txt", ".lab")
 _TIMES = re.compile(

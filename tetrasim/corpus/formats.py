@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import TypeAlias
 
-from tetrasim.core.errors import CorpusError
-from tetrasim.core.files import AnyPath
 from tetrasim.corpus.folder import Folder
 from tetrasim.corpus.kaldi import Kaldi
 from tetrasim.corpus.lhotse import Lhotse
@@ -13,6 +11,8 @@ from tetrasim.corpus.reading import Reading
 from tetrasim.corpus.single import SingleFile
 from tetrasim.corpus.state import refuse_unfinished
 from tetrasim.corpus.tables.listing import Tables
+from tetrasim.errors import CorpusError
+from tetrasim.storage.files import AnyPath
 
 Source: TypeAlias = AnyPath | Listing
 

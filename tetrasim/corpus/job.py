@@ -12,11 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from tetrasim.channel import Channel, load_channel
-from tetrasim.core.cluster import DaskPool
-from tetrasim.core.errors import CorpusError, TetrasimError
-from tetrasim.core.files import AnyPath
-from tetrasim.core.names import choose
-from tetrasim.core.parallel import LocalPool, Pool, core_count, spread
 from tetrasim.corpus import migration
 from tetrasim.corpus.account import Account, LeftOut
 from tetrasim.corpus.destination import NewCorpus
@@ -27,6 +22,11 @@ from tetrasim.corpus.plan import Plan
 from tetrasim.corpus.reading import Reading
 from tetrasim.corpus.state import Records, State
 from tetrasim.corpus.worker import Outcome, Task, Worker, failure
+from tetrasim.errors import CorpusError, OutputError, SettingError, TetrasimError
+from tetrasim.settings.names import choose
+from tetrasim.storage.files import AnyPath
+from tetrasim.workers.dask_pool import DaskPool
+from tetrasim.workers.pools import LocalPool, Pool, core_count, spread
 
 MAX_COPIES = 1000
 _SUFFIX = re.compile(r"[\w.+-]{0,40}", re.ASCII)
@@ -88,7 +88,7 @@ def transform_corpus(
     file_format = file_format and choose(file_format, ("flac", "wav"), "format")
     suffixes = _suffixes(suffix, copies)
     if not 0 <= shard[0] <= shard[1] > 0:
-        raise CorpusError(f"there is no shard {shard[0]} of {shard[1]}")
+        raise SettingError(f"there is no shard {shard[0]} of {shard[1]}")
     number, shards = shard[0] % shard[1], shard[1]  # job arrays count from 0 or from 1
 
     start = Path(root) if root else None
@@ -97,7 +97,7 @@ def transform_corpus(
     )
     target = Path(os.path.realpath(destination))
     if listing.path.resolve().is_relative_to(target):
-        raise CorpusError(f"{source}: the source may not lie in the destination, {destination}")
+        raise OutputError(f"{source}: the source may not lie in the destination, {destination}")
     plan, state = Plan(listing, target), State(target, f"{number}-of-{shards}")
     account = _account(listing, target)
 
@@ -143,9 +143,9 @@ def transform_corpus(
 def _suffixes(suffix: str, copies: int) -> list[str]:
     """What each copy adds to its ids and to its file's name."""
     if not 1 <= copies <= MAX_COPIES:
-        raise CorpusError(f"copies must be from 1 to {MAX_COPIES}, not {copies}")
+        raise SettingError(f"copies must be from 1 to {MAX_COPIES}, not {copies}")
     if not _SUFFIX.fullmatch(suffix):
-        raise CorpusError(f"a suffix has up to 40 letters, digits and any of -_.+, not {suffix!r}")
+        raise SettingError(f"a suffix has up to 40 letters, digits and any of -_.+, not {suffix!r}")
     return [suffix] if copies == 1 else [f"{suffix}-copy{copy}" for copy in range(copies)]
 
 

@@ -6,8 +6,6 @@ import shlex
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from tetrasim.core.errors import CorpusError, naming
-from tetrasim.core.text import read_lines
 from tetrasim.corpus.account import Account, Unheeded
 from tetrasim.corpus.audio import Audio
 from tetrasim.corpus.listing import (
@@ -19,6 +17,8 @@ from tetrasim.corpus.listing import (
     seconds,
 )
 from tetrasim.corpus.reading import Reading
+from tetrasim.errors import CorpusError, naming
+from tetrasim.storage.text import read_lines
 
 _MADE_ANEW = re.compile(r"wav\.scp|segments|spk2utt|utt2spk|utt2dur|reco2dur")
 _OF_FEATURES = re.compile(r".*\.(scp|ark)|.*2num_frames|frame_shift")

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from tetrasim.audio.finding import STATE_FOLDER
-from tetrasim.core.errors import CorpusError
-from tetrasim.core.files import atomic_write
+from tetrasim.errors import OutputError
+from tetrasim.storage.files import atomic_write
 
 
 def _as_lines(lines: Iterable[str]) -> bytes:
@@ -39,8 +39,8 @@ def _remove(root: Path, name: str) -> None:
                 path.rmdir()
 
 
-def foreign(path: object) -> CorpusError:
-    return CorpusError(f"{path}: is in the way, and tetrasim did not write it; move it elsewhere")
+def foreign(path: object) -> OutputError:
+    return OutputError(f"{path}: is in the way, and tetrasim did not write it; move it elsewhere")
 
 
 class AudioLedger:
@@ -109,7 +109,7 @@ class ListingLedger:
         if name not in self._versions or not path.is_file():
             raise foreign(path)
         if path.stat().st_size and digest_of(path) not in self._versions[name]:
-            raise CorpusError(
+            raise OutputError(
                 f"{path}: was edited after tetrasim wrote it; move it elsewhere to have it made anew"
             )
 

@@ -8,8 +8,6 @@ from typing import Any
 
 import msgspec
 
-from tetrasim.core.errors import AudioError, CorpusError, TetrasimError, naming
-from tetrasim.core.text import read_json_rows
 from tetrasim.corpus.account import MANIFEST, Account
 from tetrasim.corpus.audio import Audio
 from tetrasim.corpus.listing import (
@@ -22,6 +20,8 @@ from tetrasim.corpus.listing import (
     seconds,
 )
 from tetrasim.corpus.reading import Reading
+from tetrasim.errors import AudioError, CorpusError, TetrasimError, naming
+from tetrasim.storage.text import read_json_rows
 
 Row = dict[str, Any]
 _KINDS = ("recordings", "supervisions", "cuts")

@@ -10,11 +10,11 @@ import msgspec
 
 from tetrasim.audio.finding import HEADERLESS, Locator
 from tetrasim.audio.samples import MAX_HOURS
-from tetrasim.core.errors import CorpusError
 from tetrasim.corpus.account import Account, Unheeded, UsedFiles
 from tetrasim.corpus.audio import Audio
 from tetrasim.corpus.commands import parse_command, plain_file
 from tetrasim.corpus.reading import Reading
+from tetrasim.errors import CorpusError
 
 
 class Recording(NamedTuple):

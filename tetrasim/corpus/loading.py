@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from tetrasim.core.errors import CorpusError, TetrasimError, naming
 from tetrasim.corpus.audio import MOST_OVERSHOOT_SECONDS, Audio, warn_of_long_durations
 from tetrasim.corpus.formats import Source, open_listing
 from tetrasim.corpus.listing import Utterance
+from tetrasim.errors import CorpusError, TetrasimError, naming
 
 Spoken = tuple[Utterance, np.ndarray, int]
 

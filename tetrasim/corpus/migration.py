@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from tetrasim.channel import Channel
-from tetrasim.core.files import stamp
 from tetrasim.corpus.account import FAILURES, MANIFEST
 from tetrasim.corpus.audio import Audio
 from tetrasim.corpus.ledger import AudioLedger, ListingLedger, digest_of
 from tetrasim.corpus.state import Record, Records, State
+from tetrasim.storage.files import stamp
 
 _ALGORITHMS_THEN = {"LevelStage": 1, "Noise": 2}  # of the stages that have changed since
 _READ_ALIKE = (".wav", ".flac", ".sph")  # of others, such as chained Ogg, more may be read now

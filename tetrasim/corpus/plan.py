@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tetrasim.core.errors import CorpusError
 from tetrasim.corpus.account import RealPaths
 from tetrasim.corpus.listing import Listing, Recording
+from tetrasim.errors import CorpusError, OutputError
 
 _UNSAFE = re.compile(r'[\x00-\x1f<>:"|?*\ud800-\udfff]')
 _PLAIN = re.compile(r"(?:[\w-][\w.-]{0,99}/)*[\w-][\w.-]{0,99}", re.ASCII)
@@ -55,7 +55,7 @@ class Plan:
             recording = utterance.recording
             for path in recording.audio.files:
                 if real(path).startswith(inside):
-                    raise CorpusError(f"{path}: an input may not lie in the destination")
+                    raise OutputError(f"{path}: an input may not lie in the destination")
             stem = spelling(safe_stem(recording.stem))
             name = hash(utterance.id) if utterance.id is not None else -len(hashes)
             hashes.extend((name, hash(recording), hash(recording.key), stem))

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tetrasim.audio.finding import is_audio
-from tetrasim.core.files import printable
 from tetrasim.corpus.account import Account
 from tetrasim.corpus.audio import Audio
 from tetrasim.corpus.listing import Listing, Recording, Utterance
 from tetrasim.corpus.reading import Reading
+from tetrasim.storage.files import printable
 
 
 class SingleFile(Listing):

@@ -19,11 +19,11 @@ import msgspec
 from filelock import BaseFileLock, FileLock, Timeout
 
 from tetrasim.audio.finding import STATE_FOLDER
-from tetrasim.core.errors import CorpusError
-from tetrasim.core.files import atomic_write
-from tetrasim.core.settings import check_version
 from tetrasim.corpus.account import MANIFEST
 from tetrasim.corpus.listing import Output
+from tetrasim.errors import CorpusError, OutputError
+from tetrasim.storage.files import atomic_write
+from tetrasim.storage.versions import check_version
 
 FORMAT_VERSION = 2
 _JOB, _UNFINISHED = "job.json", "unfinished"
@@ -108,7 +108,7 @@ def _read_job(root: Path) -> dict[str, Any] | None:
     try:
         job = dict(json.loads(path.read_bytes()))
     except (ValueError, TypeError):
-        raise CorpusError(f"{path}: damaged; choose a new folder") from None
+        raise OutputError(f"{path}: damaged; choose a new folder") from None
     if job.get("version") != 1:
         check_version(path, job.get("version"), FORMAT_VERSION)
     return job
@@ -148,7 +148,7 @@ class State:
                 lock = FileLock(self.folder / f"{self._shard_name}.lock", _LOCK_WAIT_SECONDS)
                 stack.enter_context(lock)
             except Timeout:
-                raise CorpusError(
+                raise OutputError(
                     f"{self.root}: another run is writing here; {_if_none(lock)}"
                 ) from None
             shutil.rmtree(self.scratch, ignore_errors=True)
@@ -178,7 +178,7 @@ class State:
         names = os.listdir(self.root) if self.root.exists() else []
         foreign = [n for n in names if not n.startswith(".") and not n.endswith(_LOG_SUFFIXES)]
         if foreign and not (self.folder / _JOB).exists():
-            raise CorpusError(f"{self.root}: already holds {min(foreign)}; choose a new folder")
+            raise OutputError(f"{self.root}: already holds {min(foreign)}; choose a new folder")
 
     def job(self) -> dict[str, Any] | None:
         """The settings of an earlier run."""
@@ -188,7 +188,7 @@ class State:
         for name, value in job.items():
             if earlier.get(name) != value:
                 was = _CHANNEL_PARTS if name == "channel" else earlier.get(name)
-                raise CorpusError(
+                raise OutputError(
                     f"{self.root}: was made with another {name} ({was}); choose a new folder"
                 )
 

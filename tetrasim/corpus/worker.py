@@ -12,13 +12,13 @@ from msgspec.structs import replace
 
 from tetrasim.audio.writing import encode_audio
 from tetrasim.channel import Channel
-from tetrasim.core.errors import AudioError, CorpusError, TetrasimError, describe
-from tetrasim.core.files import atomic_write, printable
-from tetrasim.core.seeds import Seeds
 from tetrasim.corpus.ledger import AudioLedger, foreign
 from tetrasim.corpus.listing import Output, Recording
 from tetrasim.corpus.migration import still_holds
 from tetrasim.corpus.state import Record
+from tetrasim.errors import AudioError, TetrasimError, WorkerError, describe
+from tetrasim.numerics.seeds import Seeds
+from tetrasim.storage.files import atomic_write, printable
 
 
 class Task(NamedTuple):
@@ -64,11 +64,11 @@ class Worker:
     def _ledger(self) -> AudioLedger:
         """Made in the worker, which may be on another machine, with other files and releases."""
         if not os.path.isdir(self.scratch):
-            raise CorpusError(
+            raise WorkerError(
                 f"{self.root}: not there on {platform.node()}; all workers must share it"
             )
         if self.channel.fingerprint() != self.fingerprint:
-            raise CorpusError(f"the channel differs on {platform.node()}; install the same there")
+            raise WorkerError(f"the channel differs on {platform.node()}; install the same there")
         return AudioLedger(Path(self.root))
 
     def __call__(self, tasks: list[Task]) -> list[Outcome]:

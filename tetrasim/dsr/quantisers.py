@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tetrasim.core.archives import open_archive, save_archive
-from tetrasim.core.clustering import k_means
-from tetrasim.core.errors import AudioError
-from tetrasim.core.files import AnyPath, cached_until_changed
+from tetrasim.errors import AudioError
+from tetrasim.numerics.k_means import k_means
+from tetrasim.storage.archives import open_archive, save_archive
+from tetrasim.storage.files import AnyPath, cached_until_changed
 
 FORMAT_VERSION = 1
 FEATURES = 14

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tetrasim.core.jit import kernel
 from tetrasim.dsr.quantisers import AR_ORDER, FEATURES, LONGEST_LAG, DsrCodebooks, Quantiser
 from tetrasim.frontend.cepstra import DELTA_TAPS, with_dynamics, without_c0
+from tetrasim.numerics.jit import kernel
 
 _WINDOW_MEAN = np.full(len(DELTA_TAPS), 1 / len(DELTA_TAPS))
 # A static feature, its delta and its acceleration, as sums over nine frames.

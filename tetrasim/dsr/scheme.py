@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tetrasim.core.errors import AudioError, ChannelError
-from tetrasim.core.names import choose
 from tetrasim.dsr.packets import Layout, pack, unpack
 from tetrasim.dsr.quantisers import FEATURES, DsrCodebooks, load_dsr_codebooks
 from tetrasim.dsr.repair import REPAIRS, Arrival, Received
+from tetrasim.errors import AudioError, SettingError
+from tetrasim.settings.names import choose
 
 _PACKET_MS = 20
 _SENDING = re.compile(r"(?:(replicas|double)([48])|(interleave|spread))-(60|120|200)")
@@ -44,7 +44,7 @@ class DsrScheme:
                 int(match[4]) // 10,
             )
         elif sending or not self.name:
-            raise ChannelError(
+            raise SettingError(
                 f"unknown scheme {name!r}; write {'|'.join(REPAIRS)}, or one of them after "
                 "replicas4|replicas8|double4|double8|interleave|spread, -60|-120|-200 and +"
             )

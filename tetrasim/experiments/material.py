@@ -16,13 +16,13 @@ from tetrasim.audio.levels import amplitude
 from tetrasim.audio.resampling import resample
 from tetrasim.audio.spectra import RATE
 from tetrasim.channel import PRESETS, Channel, load_channel, preset_name
-from tetrasim.core.errors import ChannelError
-from tetrasim.core.files import digest_files
-from tetrasim.core.seeds import Seeds
 from tetrasim.corpus.formats import open_listing
 from tetrasim.corpus.listing import Listing, Utterance
 from tetrasim.corpus.loading import Spoken, distinct_utterances, load_utterances
+from tetrasim.errors import RecipeError
 from tetrasim.experiments.recipe import CLEAN, Radio, Recipe
+from tetrasim.numerics.seeds import Seeds
+from tetrasim.storage.files import digest_files
 
 # Ways of measuring a radio, as in ``paired:handheld``. The last three keep one stage of the paper's.
 FITS = ("paired", "unpaired", "paper", "noise", "eq", "harmonics")
@@ -93,7 +93,7 @@ class Material:
         listed = (u for source in sources for u in distinct_utterances(self.listings[source]))
         utterances = by_speaker(u._replace(place=None) for u in listed)
         if len({u.id for u in utterances}) < len(utterances):
-            raise ChannelError(f"data.{part}: its corpora have ids in common")
+            raise RecipeError(f"data.{part}: its corpora have ids in common")
         most = data.most_tested if part != "train" else None
         return utterances[:: math.ceil(len(utterances) / most)] if most else utterances
 
@@ -130,7 +130,7 @@ class Material:
             and not name.endswith(".toml")
         ):
             known = ", ".join([CLEAN, *self.recipe.channels, *PRESETS])
-            raise ChannelError(f"unknown channel {name!r}; give a file or one of {known}")
+            raise RecipeError(f"unknown channel {name!r}; give a file or one of {known}")
         return self.recipe.channels.get(name) or Radio(channels=[name])
 
     def split_fit(self, name: str) -> tuple[str, str]:

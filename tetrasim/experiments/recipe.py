@@ -6,11 +6,12 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta, field
 
-from tetrasim.core.errors import ChannelError, naming
-from tetrasim.core.names import choose
-from tetrasim.core.settings import Settings, check_version, convert, read_toml
+from tetrasim.errors import RecipeError, naming
 from tetrasim.frontend import FRONTENDS
 from tetrasim.frontend.compensation import METHODS
+from tetrasim.settings.names import choose
+from tetrasim.settings.tables import Settings, convert, read_toml
+from tetrasim.storage.versions import check_version
 
 FORMAT_VERSION = 1
 CLEAN = "clean"
@@ -78,13 +79,13 @@ class Table(Settings, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         if self.paper and len(self.paper) != len(self.cells()):
-            raise ChannelError(f"paper: needs {len(self.cells())} figures, one for each cell")
+            raise RecipeError(f"paper: needs {len(self.cells())} figures, one for each cell")
         if not {*(self.gap or ())} <= {*self.train} or not {*self.ranking} <= {*self.schemes}:
-            raise ChannelError("gap and ranking may name only the table's own channels and schemes")
+            raise RecipeError("gap and ranking may name only the table's own channels and schemes")
         if not self.conditions or (
             "" in self.schemes and set(self.conditions.values()) != {"none"}
         ):
-            raise ChannelError("conditions: give at least one, and schemes if packets are lost")
+            raise RecipeError("conditions: give at least one, and schemes if packets are lost")
         self.cells()
 
 
@@ -106,10 +107,10 @@ class Recipe(Settings, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         if not self.judge and not self.data.train:
-            raise ChannelError("data.train: is needed unless there is a judge")
+            raise RecipeError("data.train: is needed unless there is a judge")
         for table in self.table if self.judge else ():
             if (table.train, table.methods, table.schemes) != ([CLEAN], ["htk"], [""]):
-                raise ChannelError(
+                raise RecipeError(
                     f"{table.title}: a judge is not trained and hears audio, so its tables have no "
                     "train, methods or schemes"
                 )
@@ -119,5 +120,5 @@ def read_recipe(path: Path) -> Recipe:
     """Read and check a recipe."""
     document = read_toml(path, names=("channels", "recorded", "conditions"))
     check_version(path, document.get("version"), FORMAT_VERSION)
-    with naming(path):
+    with naming(path, RecipeError):
         return convert(document, Recipe, path.parent)

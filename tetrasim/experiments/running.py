@@ -15,15 +15,15 @@ from tetrasim.asr.pipeline import Features, FeatureSource, recognise, training_s
 from tetrasim.asr.recogniser import load_recogniser
 from tetrasim.asr.scoring import Score, pooled, score
 from tetrasim.asr.training import train_recogniser
-from tetrasim.core.errors import naming
-from tetrasim.core.files import AnyPath, digest_files, write_bytes
-from tetrasim.core.parallel import core_count, in_order
 from tetrasim.corpus.listing import Listing
 from tetrasim.dsr.quantisers import load_dsr_codebooks, train_dsr_codebooks
 from tetrasim.dsr.scheme import DsrScheme
+from tetrasim.errors import naming
 from tetrasim.experiments.material import Material, key_of
 from tetrasim.experiments.recipe import SAME, Cell, Recipe, Table, read_recipe
 from tetrasim.link.links import Pattern, parse_pattern
+from tetrasim.storage.files import AnyPath, digest_files, write_bytes
+from tetrasim.workers.pools import core_count, in_order
 
 ALL_TESTS = "all together"
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from tetrasim.audio.resampling import gather
 from tetrasim.audio.samples import FULL_SCALE, ArrayBlocks
-from tetrasim.core.names import choose, load_object
+from tetrasim.settings.names import choose, load_object
 
 # Each front end's function, and the sample rates that it is defined for, if not for all.
 FRONTENDS: dict[str, tuple[str, tuple[int, ...]]] = {

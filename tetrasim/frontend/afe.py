@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from tetrasim.core.jit import kernel, step
 from tetrasim.frontend.cepstra import STATIC, cepstra
 from tetrasim.frontend.es201108 import analysis_at, frames_of, remove_offset
 from tetrasim.frontend.wiener import BLOCK, LOOKAHEAD, denoise
+from tetrasim.numerics.jit import kernel, step
 
 _FRAME = 200
 _PERIODS = 25, 79  # the distances at which the next pitch pulse is sought

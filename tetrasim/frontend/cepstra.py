@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
-from tetrasim.core.arrays import frame_view
-from tetrasim.core.jit import kernel
+from tetrasim.numerics.arrays import frame_view
+from tetrasim.numerics.jit import kernel
 
 STATIC = 13  # twelve cepstra and the log energy
 DELTA_TAPS = np.array([-2, -1, 0, 1, 2]) / 10  # HTK's regression over five frames

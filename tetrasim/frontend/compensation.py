@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tetrasim.core.clustering import k_means
-from tetrasim.core.errors import AudioError
-from tetrasim.core.names import choose
+from tetrasim.errors import AudioError
 from tetrasim.frontend.cepstra import STATIC
 from tetrasim.frontend.gaussians import coefficients, log_densities, normalise
+from tetrasim.numerics.k_means import k_means
+from tetrasim.settings.names import choose
 
 METHODS = ("none", "cmvn", "cmc", "cmc-mlr")
 ENTRIES = 300

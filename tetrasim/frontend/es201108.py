@@ -4,9 +4,9 @@ import functools
 
 import numpy as np
 
-from tetrasim.core.arrays import frame_view
-from tetrasim.core.jit import kernel
 from tetrasim.frontend.cepstra import STATIC, Analysis, cepstra, cosines
+from tetrasim.numerics.arrays import frame_view
+from tetrasim.numerics.jit import kernel
 
 _FRAMING = {8000: (200, 256), 11000: (256, 256), 16000: (400, 512)}  # frame and FFT length
 _BANDS, _LOWEST_HZ, _LOG_FLOOR = 23, 64, -50.0

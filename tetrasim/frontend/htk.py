@@ -5,8 +5,8 @@ import functools
 import numpy as np
 
 from tetrasim.audio.samples import FULL_SCALE
-from tetrasim.core.arrays import frame_view
 from tetrasim.frontend.cepstra import STATIC, Analysis, cepstra, cosines, observations
+from tetrasim.numerics.arrays import frame_view
 
 _BANDS, _LIFTER = 26, 22
 

@@ -6,8 +6,8 @@ import math
 import numpy as np
 from scipy import fft
 
-from tetrasim.core.arrays import frame_view
-from tetrasim.core.jit import kernel
+from tetrasim.numerics.arrays import frame_view
+from tetrasim.numerics.jit import kernel
 
 BLOCK = 80
 LOOKAHEAD = 2  # blocks, in each stage

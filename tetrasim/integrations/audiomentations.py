@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from audiomentations.core.transforms_interface import BaseWaveformTransform
 
-from tetrasim.core.files import AnyPath
 from tetrasim.integrations.common import Rank, channel_name, each_row, named_channel
+from tetrasim.storage.files import AnyPath
 
 
 class RadioChannel(BaseWaveformTransform):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tetrasim.channel import Channel, channel_file, load_channel, preset_name
-from tetrasim.core.files import AnyPath, stamp
+from tetrasim.storage.files import AnyPath, stamp
 
 
 @functools.lru_cache(maxsize=32)

@@ -9,10 +9,10 @@ from datasets.utils.file_utils import xopen
 
 from tetrasim.audio.reading import open_stream
 from tetrasim.audio.writing import encode_audio
-from tetrasim.core.errors import AudioError
-from tetrasim.core.files import AnyPath
-from tetrasim.core.seeds import Seeds, hash_samples
+from tetrasim.errors import AudioError
 from tetrasim.integrations.common import channel_name, named_channel
+from tetrasim.numerics.seeds import Seeds, hash_samples
+from tetrasim.storage.files import AnyPath
 
 
 class MapChannel:

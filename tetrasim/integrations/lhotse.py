@@ -10,10 +10,10 @@ from lhotse.augmentation import AudioTransform
 from lhotse.cut import MixedCut, PaddingCut
 from lhotse.utils import fastcopy
 
-from tetrasim.core.files import AnyPath
-from tetrasim.core.seeds import Seeds, hash_samples
-from tetrasim.core.settings import check_version
 from tetrasim.integrations.common import Rank, channel_name, each_row, named_channel, torch_draw
+from tetrasim.numerics.seeds import Seeds, hash_samples
+from tetrasim.storage.files import AnyPath
+from tetrasim.storage.versions import check_version
 
 
 @dataclass

@@ -9,9 +9,9 @@ from torch.utils.data import Dataset, IterableDataset, get_worker_info
 
 from tetrasim.audio.samples import time_is_last, to_pcm
 from tetrasim.audio.writing import float_wav
-from tetrasim.core.errors import AudioError
-from tetrasim.core.files import AnyPath
+from tetrasim.errors import AudioError
 from tetrasim.integrations.common import Rank, channel_name, each_row, named_channel, torch_draw
+from tetrasim.storage.files import AnyPath
 
 _RATE_KEYS = ("sampling_rate", "sample_rate")
 

@@ -2,34 +2,15 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, NamedTuple, Protocol
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from msgspec import Meta
 
-from tetrasim.core.errors import ChannelError
-from tetrasim.core.settings import Settings
-
-Share = Annotated[float, Meta(ge=0, le=1)]
-Decibels = Annotated[float, Meta(ge=-50, le=150)]
-_INTERFERER_LATE = 0.25  # of a symbol; assumed
-
-
-class Carried(Protocol):
-    """What a link needs of a codec."""
-
-    name: str
-    frame_bits: int
-
-    def flip(self, frames: np.ndarray, errors: np.ndarray) -> np.ndarray: ...
-
-
-class Delivery(NamedTuple):
-    """What reaches the decoder, and what else there is to report."""
-
-    frames: np.ndarray
-    lost: np.ndarray
-    events: dict[str, Any]
+from tetrasim.errors import SettingError
+from tetrasim.link.base import Carried, Delivery
+from tetrasim.link.tetra.fading import Fading
+from tetrasim.settings.tables import Settings
 
 
 class Pattern(Settings, frozen=True, kw_only=True):
@@ -52,9 +33,9 @@ class Pattern(Settings, frozen=True, kw_only=True):
         self._exactly_one("rate", "probabilities", "preset", "trace")
         for field, needs in (("burst", "rate"), ("start", "trace")):
             if getattr(self, field) is not None and getattr(self, needs) is None:
-                raise ChannelError(f"{field}: goes only with {needs}")
+                raise SettingError(f"{field}: goes only with {needs}")
         if self.trace and self.model:
-            raise ChannelError("model: a trace has none")
+            raise SettingError("model: a trace has none")
         self.source()
 
     def source(self) -> Any:
@@ -127,58 +108,12 @@ class BitErrors(Pattern, frozen=True, kw_only=True, tag="bit-errors"):
 
     def check(self, codec: Carried) -> None:
         if not codec.frame_bits:
-            raise ChannelError(f"link: bit-errors works with TETRA and AMR, not with {codec.name}")
+            raise SettingError(f"link: bit-errors works with TETRA and AMR, not with {codec.name}")
 
     def transmit(self, frames: np.ndarray, codec: Carried, rng: "np.random.Generator") -> Delivery:
         errors = self.hits(len(frames) * codec.frame_bits, rng).reshape(len(frames), -1)
         events = {"raw_bit_error_rate": int(np.count_nonzero(errors)) / errors.size}
         return Delivery(codec.flip(frames, errors), np.zeros(len(frames), bool), events)
-
-
-class Fading(Settings, frozen=True, kw_only=True, tag="fading"):
-    """The TETRA radio link: channel coding, modulation, fading, noise and interference."""
-
-    algorithm: ClassVar[int] = 2  # as a stage's
-
-    model: str = "TU50"
-    speed_kmh: Annotated[float, Meta(ge=0, le=2000)] | None = None
-    es_n0_db: Decibels | None = None
-    interference_db: Decibels | None = None  # C/I: the carrier over a co-channel interferer
-    carrier_mhz: Annotated[float, Meta(ge=30, le=3000)] = 400
-    stolen: Share = 0  # of the slots, whose first half goes to signalling
-
-    def __post_init__(self) -> None:
-        self._profile_and_speed()
-
-    def _profile_and_speed(self) -> tuple[str, float]:
-        from tetrasim.link.propagation import parse_model
-
-        profile, named = parse_model(self.model)
-        if (named is not None) + (self.speed_kmh is not None) != (profile != "static"):
-            raise ChannelError("give a speed once, as in TU50 or as speed_kmh; static has none")
-        return profile, named or self.speed_kmh or 0
-
-    def check(self, codec: Carried) -> None:
-        if not hasattr(codec, "protect"):
-            raise ChannelError(f"link: fading carries only TETRA frames, not those of {codec.name}")
-
-    def transmit(self, frames: np.ndarray, codec: Any, rng: "np.random.Generator") -> Delivery:
-        from tetrasim.link.air_interface import send
-        from tetrasim.link.propagation import RadioPath
-
-        setting = *self._profile_and_speed(), self.carrier_mhz, rng
-        wanted, interferer = RadioPath(*setting), None
-        if self.interference_db is not None:
-            interferer = RadioPath(*setting, 10 ** (-self.interference_db / 20), _INTERFERER_LATE)
-        stolen = rng.random(-(-len(frames) // 2)) < self.stolen
-        sent = codec.protect(frames, stolen) < 0
-        soft = send(sent, wanted, interferer, self.es_n0_db, rng)
-        received, lost = (rows[: len(frames)] for rows in codec.recover(soft, stolen))
-        events = {
-            "raw_bit_error_rate": int(np.count_nonzero((soft < 0) != sent)) / sent.size,
-            "undetected_bit_errors": int(np.count_nonzero((received != frames)[~lost])),
-        }
-        return Delivery(received, lost, events)
 
 
 Link = PacketLoss | BitErrors | Fading

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tetrasim.core.arrays import runs
-from tetrasim.core.jit import kernel
 from tetrasim.link.loss_models import LossModel, from_probabilities
+from tetrasim.numerics.arrays import runs
+from tetrasim.numerics.jit import kernel
 
 _MOST_ROUNDS = 2000
 _MOST_WORK = 400_000_000  # packets times rounds of Baum-Welch

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tetrasim.core.errors import ChannelError
-from tetrasim.core.jit import kernel
-from tetrasim.core.names import choose
+from tetrasim.errors import SettingError
+from tetrasim.numerics.jit import kernel
+from tetrasim.settings.names import choose
 
 # The probabilities that define each model. In the paper they are Q (stay_good), q (stay_bad),
 # 1 - h (loss_bad), 1 - k (loss_good), Q' (stay_short) and p (to_long).
@@ -113,12 +113,12 @@ def from_probabilities(name: str, **probabilities: float) -> LossModel:
     """A model from all of its probabilities, named as in `MODELS`."""
     name = choose(name, MODELS, "model")
     if set(probabilities) != set(MODELS[name]):
-        raise ChannelError(f"the {name} model has the probabilities {', '.join(MODELS[name])}")
+        raise SettingError(f"the {name} model has the probabilities {', '.join(MODELS[name])}")
     for field, value in probabilities.items():
         if not -_ROUNDING <= value <= 1 + _ROUNDING:
-            raise ChannelError(f"{field}: a probability is from 0 to 1, not {value}")
+            raise SettingError(f"{field}: a probability is from 0 to 1, not {value}")
     if probabilities.get("stay_bad", 0) + probabilities.get("to_long", 0) > 1 + _ROUNDING:
-        raise ChannelError("stay_bad and to_long may add up to 1 at most")
+        raise SettingError("stay_bad and to_long may add up to 1 at most")
     return LossModel(name, {f: min(max(float(probabilities[f]), 0.0), 1.0) for f in MODELS[name]})
 
 
@@ -131,14 +131,14 @@ def from_rate(
     """
     name = choose(name, MODELS, "model")
     if not 0 <= rate <= 1:
-        raise ChannelError(f"rate: a share from 0 to 1 (0.05 for 5 %), not {rate}")
+        raise SettingError(f"rate: a share from 0 to 1 (0.05 for 5 %), not {rate}")
     if name == "independent":
         if (
             burst is not None
             and 0 < rate < 1
             and not math.isclose(burst, 1 / (1 - rate), rel_tol=0.03)
         ):
-            raise ChannelError(
+            raise SettingError(
                 f"burst: independent losses at a rate of {rate:g} have bursts of "
                 f"{1 / (1 - rate):.4g} and no other; leave it out, or choose another model"
             )
@@ -146,11 +146,11 @@ def from_rate(
     if rate == 0:
         return from_probabilities(name, **dict.fromkeys(MODELS[name], 0.0) | {"stay_good": 1.0})
     if burst is None or not 1 <= burst < math.inf:
-        raise ChannelError(f"burst: the {name} model needs a mean burst length of 1 or more")
+        raise SettingError(f"burst: the {name} model needs a mean burst length of 1 or more")
     gap = burst * (1 - rate) / rate
     if gap < short_gap - _ROUNDING:
         least = f"{short_gap * rate / (1 - rate):.4g}" if rate < 1 else "infinite"
-        raise ChannelError(
+        raise SettingError(
             f"a rate of {rate:g} with bursts of {burst:g} is impossible: those bursts allow a rate "
             f"from 0 to {burst / (burst + short_gap):.4g}, and that rate needs bursts of {least} or more"
         )

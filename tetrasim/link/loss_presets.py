@@ -1,8 +1,8 @@
 """Published loss conditions."""
 
-from tetrasim.core.errors import ChannelError
-from tetrasim.core.names import choose
+from tetrasim.errors import SettingError
 from tetrasim.link.loss_models import MODELS, LossModel, from_probabilities, from_rate
+from tetrasim.settings.names import choose
 
 # Milner and James's fits to three GSM error patterns and a WLAN trace, in the order of `MODELS`.
 # Their two-state and Gilbert figures for EP1-3 contradict the rates that they measured, so those
@@ -49,5 +49,5 @@ def from_preset(preset: str, model: str | None = None) -> LossModel:
         rate, burst, short_gap = _CONDITIONS[preset]
         return from_rate(model, rate, burst, short_gap=short_gap)
     if model not in _FITS[preset]:
-        raise ChannelError(f"model: {preset} exists as {', '.join(_FITS[preset])}")
+        raise SettingError(f"model: {preset} exists as {', '.join(_FITS[preset])}")
     return from_probabilities(model, **dict(zip(MODELS[model], _FITS[preset][model], strict=True)))

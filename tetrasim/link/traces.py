@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tetrasim.core.errors import FormatError, naming
-from tetrasim.core.files import AnyPath, cached_until_changed, write_bytes
-from tetrasim.core.names import choose
+from tetrasim.errors import FormatError, naming
+from tetrasim.settings.names import choose
+from tetrasim.storage.files import AnyPath, cached_until_changed, write_bytes
 
 Lines = list[tuple[int, str]]
 

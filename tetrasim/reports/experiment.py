@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from tetrasim.core.files import write_bytes
 from tetrasim.experiments.findings import ranking_notes, table_rows
 from tetrasim.experiments.recipe import Cell, Table
 from tetrasim.experiments.running import Results
 from tetrasim.reports.figures import plot
 from tetrasim.reports.page import Section, write_page
+from tetrasim.storage.files import write_bytes
 
 Row = dict[str, Any]
 _FIGURES = {

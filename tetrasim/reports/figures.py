@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 
-from tetrasim.core.arrays import fit_length
-from tetrasim.core.files import AnyPath, write_bytes
+from tetrasim.numerics.arrays import fit_length
+from tetrasim.storage.files import AnyPath, write_bytes
 
 _WINDOW_SECONDS, _HOP_SECONDS = 0.032, 0.005
 _RANGE_DB = (-120, -45)  # power density; fixed, so that pictures can be compared

@@ -13,13 +13,13 @@ from tetrasim.audio.resampling import resample
 from tetrasim.audio.samples import ArrayBlocks
 from tetrasim.audio.spectra import BIN_HZ, RATE, log_mel_distance
 from tetrasim.channel import Channel
-from tetrasim.core.arrays import fit_length
-from tetrasim.core.errors import AudioError, naming
-from tetrasim.core.files import AnyPath
-from tetrasim.core.seeds import Seeds
+from tetrasim.errors import AudioError, naming
+from tetrasim.numerics.arrays import fit_length
+from tetrasim.numerics.seeds import Seeds
 from tetrasim.reports.figures import plot, spectrogram
 from tetrasim.reports.page import Section
 from tetrasim.stages.base import Context
+from tetrasim.storage.files import AnyPath
 
 if TYPE_CHECKING:
     from tetrasim.calibration.result import Calibration

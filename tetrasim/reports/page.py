@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from tetrasim.audio.writing import encode_audio
-from tetrasim.core.files import AnyPath, write_bytes
 from tetrasim.reports.figures import png
+from tetrasim.storage.files import AnyPath, write_bytes
 
 
 @dataclass

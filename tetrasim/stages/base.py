@@ -8,10 +8,10 @@ import numpy as np
 from msgspec import Meta
 
 from tetrasim.audio.samples import MAX_RATE, MIN_RATE
-from tetrasim.core.arrays import runs
-from tetrasim.core.files import digest_files, printable
-from tetrasim.core.seeds import Seeds
-from tetrasim.core.settings import Settings
+from tetrasim.numerics.arrays import runs
+from tetrasim.numerics.seeds import Seeds
+from tetrasim.settings.tables import Settings
+from tetrasim.storage.files import digest_files, printable
 
 Rate = Annotated[int, Meta(ge=MIN_RATE, le=MAX_RATE)]
 Hertz = Annotated[float, Meta(ge=0, le=1e6)]

@@ -9,9 +9,9 @@ from msgspec import Meta
 
 from tetrasim.audio.filters import SPAN, Fir, apply_fir, design, dot_taps, fetch
 from tetrasim.audio.levels import amplitude, modulate
-from tetrasim.core.arrays import round_up
-from tetrasim.core.jit import kernel
-from tetrasim.core.vectors import (
+from tetrasim.numerics.arrays import round_up
+from tetrasim.numerics.jit import kernel
+from tetrasim.numerics.vectors import (
     LANES,
     address,
     fill,

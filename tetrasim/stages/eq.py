@@ -17,10 +17,10 @@ from tetrasim.audio.filters import (
     without_delay,
 )
 from tetrasim.audio.sounds import collection, read_sound
-from tetrasim.core.errors import ChannelError
-from tetrasim.core.files import cached_until_changed
-from tetrasim.core.names import choose
+from tetrasim.errors import SettingError
+from tetrasim.settings.names import choose
 from tetrasim.stages.base import Context, Curve, Hertz, Stage
+from tetrasim.storage.files import cached_until_changed
 
 _PHASES = {"linear": 0, "minimum": 1}
 _MAX_GAIN_DB, _MIN_GAIN_DB = 60, -200
@@ -54,7 +54,7 @@ class Eq(Stage, frozen=True, kw_only=True):
             self._set("phase", _PHASES[choose(self.phase, _PHASES, "phase")])
         self._rising("points")
         if self.impulse_response and (self.phase or self.reference_hz is not None):
-            raise ChannelError("phase and reference_hz apply only to points and curve")
+            raise SettingError("phase and reference_hz apply only to points and curve")
 
     def files(self) -> list[Path]:
         if self.impulse_response:
@@ -65,7 +65,7 @@ class Eq(Stage, frozen=True, kw_only=True):
         if self.impulse_response:
             self.files()
         elif (highest := max(db for _, db in self._points())) > _MAX_GAIN_DB:
-            raise ChannelError(
+            raise SettingError(
                 f"the curve reaches {highest:+.0f} dB, more than any gain; if these are sound "
                 "pressure levels, set reference_hz = 1000 to make that frequency 0 dB"
             )

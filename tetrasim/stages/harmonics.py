@@ -12,9 +12,9 @@ import numpy as np
 from msgspec import Meta
 from scipy import fft
 
-from tetrasim.core.arrays import frame_view, padded
-from tetrasim.core.jit import kernel
-from tetrasim.core.names import choose
+from tetrasim.numerics.arrays import frame_view, padded
+from tetrasim.numerics.jit import kernel
+from tetrasim.settings.names import choose
 from tetrasim.stages.base import Context, Stage
 
 HARMONICS = 20  # the 2nd to the 21st

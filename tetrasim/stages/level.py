@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from tetrasim.audio.levels import amplitude, speech_level_db
-from tetrasim.core.errors import ChannelError
+from tetrasim.errors import SettingError
 from tetrasim.stages.base import Context, Gain, Level, Rate, Stage
 
 _MAX_GAIN_DB = 120  # what is quieter still is not speech
@@ -24,7 +24,7 @@ class LevelStage(Stage, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         self._exactly_one("gain_db", "target_db", "range_db")
         if self.range_db and self.range_db[0] > self.range_db[1]:
-            raise ChannelError(f"range_db: the lower level comes first, not {list(self.range_db)}")
+            raise SettingError(f"range_db: the lower level comes first, not {list(self.range_db)}")
 
     def working_rate(self, rate: int) -> int:
         return self.rate or rate

@@ -7,8 +7,8 @@ import numpy as np
 from msgspec import Meta
 
 from tetrasim.audio.concealment import conceal
-from tetrasim.core.arrays import runs
 from tetrasim.link.links import Pattern
+from tetrasim.numerics.arrays import runs
 from tetrasim.stages.base import Context, Stage
 
 

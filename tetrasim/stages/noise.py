@@ -12,10 +12,10 @@ from tetrasim.audio.levels import amplitude, level_db, mix_in, speech_level_db, 
 from tetrasim.audio.loops import Loop, make_loop
 from tetrasim.audio.noises import GENERATORS
 from tetrasim.audio.sounds import collection, read_sound
-from tetrasim.core.errors import ChannelError
-from tetrasim.core.files import cached_until_changed
-from tetrasim.core.names import choose
+from tetrasim.errors import SettingError
+from tetrasim.settings.names import choose
 from tetrasim.stages.base import Context, Curve, Gain, Hertz, Level, Stage
+from tetrasim.storage.files import cached_until_changed
 
 _NOMINAL_SPEECH_DB = -26  # the level at which ITU-T tests speech codecs
 _OUT_OF_BAND_DB = 60
@@ -56,11 +56,11 @@ class Noise(Stage, frozen=True, kw_only=True):
         self._exactly_one("snr_db", "level_db")
         self._rising("points")
         if (self.file is None) != (self.kind in GENERATORS):
-            raise ChannelError(f"give a file, or else a kind out of {', '.join(GENERATORS)}")
+            raise SettingError(f"give a file, or else a kind out of {', '.join(GENERATORS)}")
         if self.band_hz and self.band_hz[0] >= self.band_hz[1]:
-            raise ChannelError(f"band_hz: the lower edge comes first, not {list(self.band_hz)}")
+            raise SettingError(f"band_hz: the lower edge comes first, not {list(self.band_hz)}")
         if self.hz is not None and self.kind not in ("hum", "buzz"):
-            raise ChannelError("hz: applies only to hum and buzz")
+            raise SettingError("hz: applies only to hum and buzz")
 
     def files(self) -> list[Path]:
         return collection(self.file) if self.file else []
@@ -74,7 +74,7 @@ class Noise(Stage, frozen=True, kw_only=True):
             measured = _in_band(np.resize(noise, len(x)), self.band_hz, context.rate)
         found = level_db(measured, len(x))
         if self.band_hz and found < level_db(noise) - _OUT_OF_BAND_DB:
-            raise ChannelError(f"band_hz: the noise has next to nothing in {list(self.band_hz)} Hz")
+            raise SettingError(f"band_hz: the noise has next to nothing in {list(self.band_hz)} Hz")
         if found > -math.inf:
             mix_in(x, noise, amplitude(self._wanted_db(x, context) - found))
         return x

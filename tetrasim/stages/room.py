@@ -10,8 +10,8 @@ from msgspec import Meta
 from tetrasim.audio.filters import Fir, apply_fir, resample_response
 from tetrasim.audio.levels import amplitude
 from tetrasim.audio.sounds import collection, read_sound
-from tetrasim.core.files import cached_until_changed
 from tetrasim.stages.base import Context, Stage
+from tetrasim.storage.files import cached_until_changed
 
 _FIRST_REFLECTION_SECONDS = 0.003  # assumed
 

@@ -7,9 +7,9 @@ from msgspec import Meta
 
 from tetrasim.audio.filters import SPAN, dot_taps, fetch
 from tetrasim.audio.levels import amplitude
-from tetrasim.core.arrays import round_up
-from tetrasim.core.jit import inline, kernel
-from tetrasim.core.vectors import (
+from tetrasim.numerics.arrays import round_up
+from tetrasim.numerics.jit import inline, kernel
+from tetrasim.numerics.vectors import (
     Pointer,
     Vector,
     address,

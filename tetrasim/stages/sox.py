@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from tetrasim.audio.samples import limit
-from tetrasim.core.arrays import fit_length
-from tetrasim.core.errors import ChannelError, CodecError
-from tetrasim.core.names import choose
+from tetrasim.errors import NotInstalledError, SettingError
+from tetrasim.numerics.arrays import fit_length
+from tetrasim.settings.names import choose
 from tetrasim.stages.base import Context, Stage
 
 INSTALL = "apt install sox (or brew install sox), then pip install sox (the extra sox)"
@@ -44,7 +44,7 @@ def _pysox() -> Any:
             return sox
     except ImportError:
         pass
-    raise CodecError(f"SoX or pysox is not installed; {INSTALL}")
+    raise NotInstalledError(f"SoX or pysox is not installed; {INSTALL}")
 
 
 def _words(effect: str | list[str | float]) -> list[str]:
@@ -52,9 +52,9 @@ def _words(effect: str | list[str | float]) -> list[str]:
     name = choose(words[0] if words else "", EFFECTS, "or unsupported effect")
     for word in words[1:]:
         if not ARGUMENT.fullmatch(word):
-            raise ChannelError(f"effects: {name} takes no {word!r}; give one effect to an entry")
+            raise SettingError(f"effects: {name} takes no {word!r}; give one effect to an entry")
     if name == "fir" and sum(not word[1:2].isalpha() for word in words[1:]) < 2:
-        raise ChannelError("effects: fir takes a list of coefficients, not a file")
+        raise SettingError("effects: fir takes a list of coefficients, not a file")
     return [name, *words[1:]]
 
 
@@ -64,7 +64,7 @@ def _run(words: list[str], x: np.ndarray, rate: int) -> tuple[np.ndarray, str]:
     status, output, messages = _pysox()(["sox", "-D", "-R", "-V2", *raw, *raw, *words], x, False)
     if status:
         reason = (messages or "it could not be run").strip().splitlines()[0]
-        raise ChannelError(f"effects: SoX failed at {rate} Hz: {reason}")
+        raise SettingError(f"effects: SoX failed at {rate} Hz: {reason}")
     return np.frombuffer(bytearray(output), np.float32), messages
 
 
@@ -75,7 +75,7 @@ def _check_timing(words: list[str]) -> None:
     response = abs(_run(words, click, _CLICK_RATE)[0])
     delay_ms = 1000 * ((response >= response.max() / 2).argmax() - moment) / _CLICK_RATE
     if response.any() and abs(delay_ms) > _MOST_DELAY_MS:
-        raise ChannelError(
+        raise SettingError(
             f"effects: `{' '.join(words)}` moves the sound by {delay_ms:.0f} ms, so alignments "
             "would not hold; keep its direct sound"
         )
@@ -105,5 +105,5 @@ class Sox(Stage, frozen=True, kw_only=True):
         try:
             words = [word for effect in self.effects for word in _words(effect)]
         except ValueError as error:
-            raise ChannelError(str(error)) from None
+            raise SettingError(str(error)) from None
         return _run(words, x, rate)

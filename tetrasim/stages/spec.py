@@ -4,11 +4,11 @@ import re
 from pathlib import Path
 from typing import Any
 
-from tetrasim.core.drawn import draw, extremes
-from tetrasim.core.errors import ChannelError, CodecError, TetrasimError, describe
-from tetrasim.core.names import choose, load_object, plain
-from tetrasim.core.seeds import Seeds
-from tetrasim.core.settings import convert
+from tetrasim.errors import ChannelError, NotInstalledError, TetrasimError, describe
+from tetrasim.numerics.seeds import Seeds
+from tetrasim.settings.drawn import draw, extremes
+from tetrasim.settings.names import choose, load_object, plain
+from tetrasim.settings.tables import convert
 from tetrasim.stages import STAGES
 from tetrasim.stages.base import Stage
 
@@ -32,7 +32,7 @@ class StageSpec:
             if len(built) > 1:
                 self._try_inside_of_ranges()
         except (TetrasimError, OSError) as error:
-            kind = CodecError if isinstance(error, CodecError) else ChannelError
+            kind = NotInstalledError if isinstance(error, NotInstalledError) else ChannelError
             raise kind(f"stage {name}: {describe(error)}") from None
         self.extremes = [stage for stage, _ in built]
         self.optional = any(probability < 1 for _, probability in built)

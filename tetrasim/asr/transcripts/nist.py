@@ -6,8 +6,8 @@ from pathlib import Path
 
 from tetrasim.asr.transcripts.passage import Passage
 from tetrasim.asr.words import Marked
-from tetrasim.core.errors import CorpusError
-from tetrasim.core.text import read_lines
+from tetrasim.errors import TranscriptError
+from tetrasim.storage.text import read_lines
 
 IGNORED = re.compile("ignore_?time_?segment_?in_?scoring", re.IGNORECASE)
 
@@ -31,7 +31,7 @@ def _matches(path: Path, kind: str) -> Iterator[tuple[int, re.Match[str]]]:
     for number, line in read_lines(path):
         if not line.startswith(";;"):
             if not (found := LINES[kind].fullmatch(line)):
-                raise CorpusError(f"{path}, line {number}: {kind} has {_EXPECTED[kind]}")
+                raise TranscriptError(f"{path}, line {number}: {kind} has {_EXPECTED[kind]}")
             yield number, found
 
 
@@ -45,7 +45,7 @@ def read_stm(path: Path) -> Iterator[Passage]:
     for number, found in _matches(path, "stm"):
         recording, side, speaker, start, end, text = found.groups("")
         if float(end) < float(start):
-            raise CorpusError(f"{path}, line {number}: ends before its start")
+            raise TranscriptError(f"{path}, line {number}: ends before its start")
         yield Passage(Marked(text), None, speaker, recording, side, float(start), float(end))
 
 
@@ -61,7 +61,7 @@ def read_ctm(path: Path) -> Iterator[Passage]:
             yield Passage(Marked(" ".join(words)), None, None, recording, side, *span)
             words, times = [], []
     if words:
-        raise CorpusError(f"{path}: an <ALT_BEGIN> has no <ALT_END>")
+        raise TranscriptError(f"{path}: an <ALT_BEGIN> has no <ALT_END>")
 
 
 def first_reading(text: str) -> str:

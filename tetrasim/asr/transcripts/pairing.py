@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from tetrasim.asr.transcripts.nist import IGNORED
 from tetrasim.asr.transcripts.passage import Passage, Transcript
 from tetrasim.asr.words import Marked
-from tetrasim.core.errors import CorpusError
-from tetrasim.core.text import one_word
+from tetrasim.errors import TranscriptError
+from tetrasim.storage.text import one_word
 
 Tracks = dict[tuple[str, str], list[Passage]]  # by recording and side
 _SAME_SIDES = {"1": "a", "2": "b"}
@@ -40,7 +40,7 @@ def _by_id(transcript: Transcript) -> dict[str, Passage]:
     found: dict[str, Passage] = {}
     for passage in transcript.passages:
         if found.setdefault(name := one_word(str(passage.id)), passage) is not passage:
-            raise CorpusError(f"{transcript.path}: the id {name!r} is there twice")
+            raise TranscriptError(f"{transcript.path}: the id {name!r} is there twice")
     return found
 
 
@@ -75,7 +75,7 @@ def _with_ids(reference: Transcript, said: dict[str, Passage], other: Transcript
     if reference.format == "lines":
         shorter, longer = sorted((reference, other), key=lambda each: len(each.passages))
         if any(passage.text for passage in longer.passages[len(shorter.passages) :]):
-            raise CorpusError(
+            raise TranscriptError(
                 f"{other.path}: has {len(heard):,} lines, but {reference.path} has {len(said):,}"
             )
         return {name: heard[name].text if name in heard else "" for name in said}
@@ -210,7 +210,7 @@ def pair_up(reference: Transcript, others: list[Transcript]) -> Pairing:
     """By id where all have ids, and else by recording and time."""
     bare = [each for each in (reference, *others) if each.format == "lines"]
     if bare and len(bare) <= len(others):
-        raise CorpusError(
+        raise TranscriptError(
             f"{bare[0].path}: its lines have no ids, so nothing says what each belongs to"
         )
     if all(passage.id for each in (reference, *others) for passage in each.passages):
@@ -222,7 +222,7 @@ def pair_up(reference: Transcript, others: list[Transcript]) -> Pairing:
         pairing = _by_time(reference, others)
     for other, heard in zip(others, pairing.heard, strict=True):
         if heard and pairing.said and pairing.said.keys().isdisjoint(heard):
-            raise CorpusError(
+            raise TranscriptError(
                 f"{other.path}: none of its ids is in {reference.path}; "
                 f"compare {min(heard)} with {min(pairing.said)}"
             )

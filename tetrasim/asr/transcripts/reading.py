@@ -11,10 +11,10 @@ import msgspec
 
 from tetrasim.asr.transcripts import nist, subtitles
 from tetrasim.asr.transcripts.passage import Passage, Transcript
-from tetrasim.core.errors import CorpusError
-from tetrasim.core.files import AnyPath, write_bytes
-from tetrasim.core.text import MAX_JSON_BYTES, one_word, read_lines, read_text
 from tetrasim.corpus.reading import Reading
+from tetrasim.errors import TranscriptError
+from tetrasim.storage.files import AnyPath, write_bytes
+from tetrasim.storage.text import MAX_JSON_BYTES, one_word, read_lines, read_text
 
 FORMATS = ("kaldi", "lines", "trn", "stm", "ctm", "srt", "vtt", "whisper", "table")
 _BY_SUFFIX = {
@@ -96,7 +96,7 @@ def guess_ids(path: Path, others: Container[str]) -> str:
     number, word = next(
         (n, w) for (n, _), w, ok in zip(lines, firsts, is_id, strict=True) if not ok
     )
-    raise CorpusError(
+    raise TranscriptError(
         f"{path}, line {number}: is {word!r} an id or a word? Give --format kaldi if each line "
         "begins with an id, or --format lines to compare line by line"
     )
@@ -130,10 +130,12 @@ def _in_folder(path: Path, reading: Reading, hypotheses: bool) -> Transcript:
         if own and (suffix != ".json" or all(map(_whisper_document, own))):
             stems = [file.stem for file in own]
             if len(set(stems)) < len(stems):
-                raise CorpusError(f"{path}: {max(stems, key=stems.count)}{suffix} is there twice")
+                raise TranscriptError(
+                    f"{path}: {max(stems, key=stems.count)}{suffix} is there twice"
+                )
             return Transcript(path, "recordings", [p for file in own for p in _one_recording(file)])
     what = "hypotheses; give the recogniser's output" if hypotheses else "transcripts"
-    raise CorpusError(f"{path}: holds no {what}")
+    raise TranscriptError(f"{path}: holds no {what}")
 
 
 def _one_recording(path: Path) -> list[Passage]:
@@ -155,7 +157,7 @@ def read_transcript(
         passages = table_passages(path, reading, hypotheses)
     elif kind == "whisper":
         if not (document := _whisper_document(path)):
-            raise CorpusError(f"{path}: not Whisper's JSON, which has a text and its segments")
+            raise TranscriptError(f"{path}: not Whisper's JSON, which has a text and its segments")
         passages = subtitles.whisper_passages(path, document)
     elif kind == "lines":
         passages = (Passage(line, f"line {n}") for n, line in read_lines(path, blank=True))

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from tetrasim.asr.transcripts.passage import Passage
-from tetrasim.core.errors import CorpusError
-from tetrasim.core.text import read_lines
+from tetrasim.errors import TranscriptError
+from tetrasim.storage.text import read_lines
 
 _CLOCK = r"(?:(\d{1,3}):)?(\d{1,2}):(\d{1,2}(?:[.,]\d+)?)"
 TIMING = re.compile(rf"{_CLOCK}\s*-->\s*{_CLOCK}(?:\s.*)?")
@@ -34,12 +34,12 @@ def read_cues(path: Path) -> Iterator[Passage]:
             yield from _cue(path, timing, words)
             timing, words, in_note = found, [], False
         elif "-->" in line and not in_note:
-            raise CorpusError(f"{path}, line {number}: expected a start --> an end")
+            raise TranscriptError(f"{path}, line {number}: expected a start --> an end")
         elif after_blank and _NO_CUE.match(line):
             in_note = True
         elif line and not (is_label or in_note):
             if timing is None:
-                raise CorpusError(f"{path}, line {number}: text before the first time")
+                raise TranscriptError(f"{path}, line {number}: text before the first time")
             words.append(line)
         after_blank = not line
     yield from _cue(path, timing, words)
@@ -82,6 +82,6 @@ def whisper_passages(path: Path, document: dict[str, Any]) -> Iterator[Passage]:
                 part["text"].strip(), None, part.get("speaker"), path.stem, "", start, end
             )
         except (AttributeError, LookupError, TypeError, ValueError, OverflowError):
-            raise CorpusError(
+            raise TranscriptError(
                 f"{path}, segment {number}: needs a start, an end and a text"
             ) from None

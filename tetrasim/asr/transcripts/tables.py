@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tetrasim.asr.transcripts.passage import Passage
-from tetrasim.core.errors import CorpusError, naming
 from tetrasim.corpus.formats import open_listing
 from tetrasim.corpus.kaldi import Kaldi
 from tetrasim.corpus.lhotse import Lhotse
@@ -16,6 +15,7 @@ from tetrasim.corpus.reading import Reading
 from tetrasim.corpus.tables.cells import cell_text
 from tetrasim.corpus.tables.columns import KNOWN, find_columns, is_audio_column, usual, with_given
 from tetrasim.corpus.tables.files import TableFile, open_table_file
+from tetrasim.errors import TranscriptError, naming
 
 _PREDICTIONS = (
     *("pred_text", "hyp", "hypothesis", "prediction", "pred", "predicted_text", "hyp_text"),
@@ -52,7 +52,7 @@ def _hypothesis_column(file: TableFile, given: str | None) -> str:
         options = [usual(given)] if usual(given) in own else []
     elif not (options := [name for name in _PREDICTIONS if name in own]):
         if "drawn" in own:
-            raise CorpusError(f"{file.path}: is a corpus's manifest, which holds no hypotheses")
+            raise TranscriptError(f"{file.path}: is a corpus's manifest, which holds no hypotheses")
         texts = (name for name in own if seen[own[name]] and not _NOT_TEXT.search(name))
         options = [
             name for name in texts if name in KNOWN["text"] or _LIKE_A_PREDICTION.search(name)
@@ -62,7 +62,9 @@ def _hypothesis_column(file: TableFile, given: str | None) -> str:
         choice = (
             " or ".join(map(own.__getitem__, options)) or f"one of {', '.join(filter(None, seen))}"
         )
-        raise CorpusError(f"{file.path}: {choice} could be the hypothesis; give --column hyp=NAME")
+        raise TranscriptError(
+            f"{file.path}: {choice} could be the hypothesis; give --column hyp=NAME"
+        )
     return options[0]
 
 
@@ -84,7 +86,7 @@ def table_passages(path: Path, reading: Reading, hypotheses: bool) -> Iterator[P
     hypothesis = given.pop("hyp", None)
     if lhotse := Lhotse.recognise(path, reading):
         if hypotheses:
-            raise CorpusError(f"{path}: is a corpus, which holds no hypotheses")
+            raise TranscriptError(f"{path}: is a corpus, which holds no hypotheses")
         yield from corpus_passages(lhotse)
         return
 
@@ -93,7 +95,7 @@ def table_passages(path: Path, reading: Reading, hypotheses: bool) -> Iterator[P
 
     numbered = any(map(str.isdecimal, given.values())) and not hypotheses
     if (file := open_table_file(path, is_key, numbered=numbered)) is None:
-        raise CorpusError(
+        raise TranscriptError(
             f"{path}: no header names a column of ids or files; give --column id=NAME"
         )
     names = file.header or list(next(file.rows(), ("", {}))[1])
@@ -108,7 +110,9 @@ def table_passages(path: Path, reading: Reading, hypotheses: bool) -> Iterator[P
         listing = open_listing(path, reading._replace(columns=given))
         for u in listing.utterances() if hypotheses else ():
             if not u.place.columns.text:
-                raise CorpusError(f"{path}: {u.id} has no {given['text']}, though other rows do")
+                raise TranscriptError(
+                    f"{path}: {u.id} has no {given['text']}, though other rows do"
+                )
         yield from corpus_passages(listing)
         return
     known = with_given(KNOWN, given)
@@ -116,6 +120,8 @@ def table_passages(path: Path, reading: Reading, hypotheses: bool) -> Iterator[P
         columns = find_columns(row, known)
         with naming(f"{path}, {place}"):
             if not (cell_text(row, columns.id) and columns.text):
-                raise CorpusError(f"needs id or audio_filepath, and {given.get('text', 'text')}")
+                raise TranscriptError(
+                    f"needs id or audio_filepath, and {given.get('text', 'text')}"
+                )
             speaker = cell_text(row, columns.speaker) or None
             yield Passage(cell_text(row, columns.text), cell_text(row, columns.id), speaker)

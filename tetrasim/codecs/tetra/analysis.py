@@ -16,8 +16,8 @@ from tetrasim.codecs.tetra.constants import (
 )
 from tetrasim.codecs.tetra.filters import all_pole, all_zero, expand, powers
 from tetrasim.codecs.tetra.lsp import extend_track, interpolate, predictor_to_lsp
-from tetrasim.core.jit import inline, step
-from tetrasim.core.vectors import (
+from tetrasim.numerics.jit import inline, step
+from tetrasim.numerics.vectors import (
     LANES,
     Pointer,
     Vector,

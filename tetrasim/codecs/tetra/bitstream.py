@@ -3,8 +3,8 @@
 import numpy as np
 
 from tetrasim.codecs.tetra.constants import FIELDS, FRAME_BITS, SUBFRAMES
-from tetrasim.core.jit import step
-from tetrasim.core.vectors import Pointer
+from tetrasim.numerics.jit import step
+from tetrasim.numerics.vectors import Pointer
 
 FIELD_BITS = (8, 9, 9) + (8, 14, 1, 1, 6) + (5, 14, 1, 1, 6) * (SUBFRAMES - 1)
 

@@ -8,10 +8,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from tetrasim.core.errors import CodecError, FormatError
-from tetrasim.core.files import AnyPath, cached_until_changed, user_folder, write_bytes
-from tetrasim.core.settings import NameOrPath, check_version
-from tetrasim.core.text import read_text
+from tetrasim.errors import FormatError, NotInstalledError
+from tetrasim.settings.tables import NameOrPath
+from tetrasim.storage.files import AnyPath, cached_until_changed, user_folder, write_bytes
+from tetrasim.storage.text import read_text
+from tetrasim.storage.versions import check_version
 
 FORMAT_VERSION = 1
 # Each table's shape, and the divisor of the integers that it is stored as.
@@ -80,7 +81,7 @@ def load_codebooks(source: AnyPath) -> Codebooks:
         path = Path(source)
         return (_read_package if path.is_dir() or path.suffix.lower() == ".zip" else _read)(path)
     if not imported_file().exists():
-        raise CodecError(
+        raise NotInstalledError(
             "ETSI's codebooks have not been imported; get en_30039502v010301p0.zip from etsi.org "
             "and run `tetrasim codec import` on it, or choose the codebooks builtin"
         )

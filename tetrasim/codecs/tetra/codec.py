@@ -7,7 +7,7 @@ from tetrasim.codecs.tetra.constants import FRAME, FRAME_BITS
 from tetrasim.codecs.tetra.decoder import decode
 from tetrasim.codecs.tetra.encoder import UNQUANTISED, encode
 from tetrasim.codecs.tetra.frames import TetraFrames
-from tetrasim.core.files import AnyPath
+from tetrasim.storage.files import AnyPath
 
 
 class Tetra(TetraFrames):

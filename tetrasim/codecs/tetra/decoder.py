@@ -29,8 +29,8 @@ from tetrasim.codecs.tetra.gains import (
 from tetrasim.codecs.tetra.lsp import INITIAL_LSP, decode_lsp, interpolate
 from tetrasim.codecs.tetra.pitch import adaptive_vector, decode_lag, whole
 from tetrasim.codecs.tetra.pulses import add_echoes, place_pulses, shaping_response
-from tetrasim.core.jit import kernel, step
-from tetrasim.core.vectors import (
+from tetrasim.numerics.jit import kernel, step
+from tetrasim.numerics.vectors import (
     LANES,
     Pointer,
     address,

@@ -42,8 +42,8 @@ from tetrasim.codecs.tetra.gains import (
 from tetrasim.codecs.tetra.lsp import INITIAL_LSP, decode_lsp, interpolate, nearest_rows
 from tetrasim.codecs.tetra.pitch import adaptive_vector, encode_lag, search_lag, whole
 from tetrasim.codecs.tetra.pulses import add_echoes, place_pulses, search_pulses, shaping_response
-from tetrasim.core.jit import inline, kernel, step
-from tetrasim.core.vectors import (
+from tetrasim.numerics.jit import inline, kernel, step
+from tetrasim.numerics.vectors import (
     LANES,
     Pointer,
     Vector,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tetrasim.core.errors import FormatError
+from tetrasim.errors import FormatError
 
 # The file and the C array of each table.
 _ARRAYS = {

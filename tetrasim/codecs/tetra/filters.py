@@ -7,8 +7,8 @@ to vectors with one frame in each lane. In a wide vector, the four lanes past th
 import numpy as np
 
 from tetrasim.codecs.tetra.constants import BLOCK, ORDER, PADDED, SUBFRAME, WIDE
-from tetrasim.core.jit import inline, step
-from tetrasim.core.vectors import (
+from tetrasim.numerics.jit import inline, step
+from tetrasim.numerics.vectors import (
     LANES,
     Pointer,
     Vector,

@@ -10,8 +10,8 @@ import numpy as np
 
 from tetrasim.codecs.tetra.constants import BLOCK, SUBFRAME, WIDE
 from tetrasim.codecs.tetra.filters import dot, respond
-from tetrasim.core.jit import inline, step
-from tetrasim.core.vectors import Pointer, Vector, fill, first_set, load, smallest, vectors
+from tetrasim.numerics.jit import inline, step
+from tetrasim.numerics.vectors import Pointer, Vector, fill, first_set, load, smallest, vectors
 
 MAX_PITCH_GAIN = 1.2
 GAIN_ROWS = 64

@@ -6,8 +6,8 @@ Pointers are to vectors with one frame of a block in each lane, unless they are 
 import numpy as np
 
 from tetrasim.codecs.tetra.constants import BLOCK, ORDER, SUBFRAMES
-from tetrasim.core.jit import inline, step
-from tetrasim.core.vectors import (
+from tetrasim.numerics.jit import inline, step
+from tetrasim.numerics.vectors import (
     Pointer,
     Vector,
     as_floats,

@@ -8,8 +8,8 @@ import numpy as np
 
 from tetrasim.codecs.tetra.constants import SUBFRAME, WIDE
 from tetrasim.codecs.tetra.filters import convolve, delay, dot, trim
-from tetrasim.core.jit import inline, step
-from tetrasim.core.vectors import (
+from tetrasim.numerics.jit import inline, step
+from tetrasim.numerics.vectors import (
     LANES,
     Pointer,
     Vector,

@@ -16,8 +16,8 @@ from tetrasim.codecs.tetra.constants import (
     WIDE,
 )
 from tetrasim.codecs.tetra.filters import convolve, expand, powers, respond, reverse, trim
-from tetrasim.core.jit import inline, step
-from tetrasim.core.vectors import (
+from tetrasim.numerics.jit import inline, step
+from tetrasim.numerics.vectors import (
     Pointer,
     Vector,
     address,

@@ -10,8 +10,8 @@ from tetrasim.audio.samples import to_pcm
 from tetrasim.codecs.tetra.codebooks import TABLES, Codebooks
 from tetrasim.codecs.tetra.codec import Tetra
 from tetrasim.codecs.tetra.constants import FRAME, ORDER, RATE
-from tetrasim.core.clustering import k_means
-from tetrasim.core.errors import AudioError
+from tetrasim.errors import AudioError
+from tetrasim.numerics.k_means import k_means
 
 MIN_SECONDS, MAX_SECONDS = 60, 2 * 3600
 _LEVELS_DB = (-34, -16)

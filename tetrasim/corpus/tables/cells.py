@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from tetrasim.core.errors import CorpusError
 from tetrasim.corpus.audio import Audio
 from tetrasim.corpus.listing import seconds
 from tetrasim.corpus.tables.columns import Columns, usual
 from tetrasim.corpus.tables.dialects import NEMO, SPEECHBRAIN, Dialect
 from tetrasim.corpus.tables.files import Row
+from tetrasim.errors import CorpusError
 
 _SIDES = {"a": 0, "b": 1, "l": 0, "r": 1, "left": 0, "right": 1}
 _TRACK = re.compile(r"[0-9]{1,2}(\.0*)?")

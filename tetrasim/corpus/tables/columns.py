@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from tetrasim.core.errors import CorpusError
+from tetrasim.errors import CorpusError
 
 Names = Mapping[str, tuple[str, ...]]
 

@@ -13,8 +13,10 @@ from typing import Any
 import msgspec
 
 from tetrasim.audio.finding import SUFFIXES, is_audio_name
-from tetrasim.core.errors import CorpusError, FormatError
-from tetrasim.core.text import (
+from tetrasim.corpus.listing import Destination
+from tetrasim.corpus.tables.columns import KNOWN, is_known, usual
+from tetrasim.errors import CorpusError, FormatError
+from tetrasim.storage.text import (
     MAX_JSON_BYTES,
     not_utf_8,
     open_text,
@@ -22,8 +24,6 @@ from tetrasim.core.text import (
     read_lines,
     read_text,
 )
-from tetrasim.corpus.listing import Destination
-from tetrasim.corpus.tables.columns import KNOWN, is_known, usual
 
 Row = dict[str, Any]
 Rows = Iterator[tuple[str, Row]]  # each after its place, such as ``line 3``

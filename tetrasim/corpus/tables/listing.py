@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from tetrasim.audio.finding import STATE_FOLDER, is_audio_name, walk
-from tetrasim.core.errors import CorpusError, TetrasimError
 from tetrasim.corpus.account import FAILURES, LEFT_OUT, MANIFEST, Account
 from tetrasim.corpus.listing import Destination, Entry, Listing, Utterance, stem_of
 from tetrasim.corpus.manifest import OWN_KEYS, manifest_row
@@ -20,6 +19,7 @@ from tetrasim.corpus.tables.columns import is_audio_column, usual
 from tetrasim.corpus.tables.dialects import AUDIOFOLDER, COMMON_VOICE, LJSPEECH, NEMO
 from tetrasim.corpus.tables.files import JsonRows, Row, TableFile, open_table_file
 from tetrasim.corpus.tables.table import Table
+from tetrasim.errors import CorpusError, TetrasimError
 
 _TABLE_NAME = re.compile(r".*\.(jsonl?|ndjson|csv|tsv|list)(\.gz)?", re.IGNORECASE)
 # A file of such a name is meant as the folder's listing, so it must be understood.

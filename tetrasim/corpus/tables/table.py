@@ -11,8 +11,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tetrasim.audio.finding import Locator, is_audio_name
-from tetrasim.core.errors import CorpusError, TetrasimError, describe
-from tetrasim.core.text import read_lines
 from tetrasim.corpus.audio import Audio
 from tetrasim.corpus.listing import Entry, Listing, Recording, Utterance, stem_of
 from tetrasim.corpus.tables.cells import cell_text, stretch_of, track_of
@@ -38,6 +36,8 @@ from tetrasim.corpus.tables.dialects import (
     dialect_of,
 )
 from tetrasim.corpus.tables.files import Delimited, FairseqPaths, Row, TableFile
+from tetrasim.errors import CorpusError, TetrasimError, describe
+from tetrasim.storage.text import read_lines
 
 _SAMPLE_ROWS = 50
 _PLACEHOLDER = re.compile(r"^(\$[\w.]+|\$?\{\w+\})/+")  # SpeechBrain's, for a folder it is told

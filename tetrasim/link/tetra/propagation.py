@@ -8,9 +8,9 @@ import re
 
 import numpy as np
 
-from tetrasim.core.errors import ChannelError
-from tetrasim.core.jit import kernel
-from tetrasim.core.vectors import LANES, address, fill, floats, load, store, total
+from tetrasim.errors import SettingError
+from tetrasim.numerics.jit import kernel
+from tetrasim.numerics.vectors import LANES, address, fill, floats, load, store, total
 
 SYMBOL_RATE = 18_000
 BURST = 256  # a slot's 255 symbols and a zero
@@ -33,7 +33,7 @@ def parse_model(name: str) -> tuple[str, float | None]:
     """The profile and the speed in km/h, if any, in a name such as TU50."""
     match = re.fullmatch(r"(static)|(tu|bu|ht|ra)[ _-]?(\d{1,4}(?:\.\d+)?)?", name.strip().lower())
     if not match:
-        raise ChannelError(
+        raise SettingError(
             f"unknown model {name!r}; choose static, or TU, BU, HT or RA and a speed"
         )
     return match[1] or match[2].upper(), float(match[3]) if match[3] else None

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tetrasim.link.convolutional import GENERATORS, MEMORY, encode
 from tetrasim.link.crc import crc_matrix
-from tetrasim.link.etsi_files import SLOT_BITS, SPEECH_BITS
+from tetrasim.link.tetra.convolutional import GENERATORS, MEMORY, encode
+from tetrasim.link.tetra.etsi_files import SLOT_BITS, SPEECH_BITS
 
 # The speech bits B1 to B137 by sensitivity: unprotected, protected, and protected with a CRC.
 CLASSES = (
@@ -80,7 +80,9 @@ def _encode(speech: np.ndarray, layout: _Layout) -> np.ndarray:
 
 
 def _decode(soft: np.ndarray, layout: _Layout) -> tuple[np.ndarray, np.ndarray]:
-    from tetrasim.link.viterbi import decode  # here, so that `codec protect` starts without Numba
+    from tetrasim.link.tetra.viterbi import (
+        decode,  # here, so that `codec protect` starts without Numba
+    )
 
     received = soft[layout.places]
     weights = np.zeros((layout.steps * len(GENERATORS), soft.shape[1]), np.int16)

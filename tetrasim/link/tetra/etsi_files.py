@@ -4,7 +4,7 @@ import logging
 
 import numpy as np
 
-from tetrasim.core.errors import FormatError
+from tetrasim.errors import FormatError
 
 SPEECH_BITS = 137
 SLOT_BITS = 432

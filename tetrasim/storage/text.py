@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from tetrasim.core.errors import FormatError
+from tetrasim.errors import FormatError
 
 MAX_JSON_BYTES = 1 << 30
 _SPACE = re.compile(r"\s")

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from tetrasim.core.errors import FormatError, TetrasimError
-from tetrasim.core.files import AnyPath, atomic_write
-from tetrasim.core.settings import check_version
+from tetrasim.errors import FormatError, TetrasimError
+from tetrasim.storage.files import AnyPath, atomic_write
+from tetrasim.storage.versions import check_version
 
 
 def save_archive(

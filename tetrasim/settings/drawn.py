@@ -10,7 +10,7 @@ from collections.abc import Callable
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
-from tetrasim.core.errors import ChannelError
+from tetrasim.errors import SettingError
 
 _BRANCHES = (dict, list)
 _MAX_DEPTH = 16
@@ -32,9 +32,9 @@ def extremes(tree: Any, path: str = "") -> list[Any]:
     enough for each choice and end to appear once.
     """
     if path.count(".") > _MAX_DEPTH:
-        raise ChannelError(f"{path.partition('.')[0]}: nested too deeply")
+        raise SettingError(f"{path.partition('.')[0]}: nested too deeply")
     if isinstance(tree, float) and not math.isfinite(tree):
-        raise ChannelError(f"{path}: {tree} is not a finite number")
+        raise SettingError(f"{path}: {tree} is not a finite number")
     if _is_draw(tree):
         return _extremes_of_draw(tree, path)
     if not isinstance(tree, _BRANCHES):
@@ -54,14 +54,14 @@ def extremes(tree: Any, path: str = "") -> list[Any]:
 def _extremes_of_draw(draw: dict[str, Any], path: str) -> list[Any]:
     kind, values = next(iter(draw.items()))
     if len(draw) > 1:
-        raise ChannelError(f"{path}: uniform or choice must be alone in its table")
+        raise SettingError(f"{path}: uniform or choice must be alone in its table")
     if kind == "choice":
         if not isinstance(values, list) or not values:
-            raise ChannelError(f"{path}: choice needs a list of values, not {values!r}")
+            raise SettingError(f"{path}: choice needs a list of values, not {values!r}")
         return [tree for i, value in enumerate(values) for tree in extremes(value, _join(path, i))]
     is_pair = isinstance(values, list) and len(values) == 2
     if not is_pair or any(type(end) not in (int, float) for end in values) or values[0] > values[1]:
-        raise ChannelError(f"{path}: uniform needs two numbers, the lower first, not {values!r}")
+        raise SettingError(f"{path}: uniform needs two numbers, the lower first, not {values!r}")
     return extremes(values, path)[0]
 
 

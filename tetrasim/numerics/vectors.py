@@ -18,7 +18,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from tetrasim.core.jit import inline
+from tetrasim.numerics.jit import inline
 
 # These exist only inside compiled code; the names are for the reader.
 Vector: TypeAlias = Any

@@ -7,9 +7,9 @@ the same output.
 
 import numpy as np
 
-from tetrasim.core.jit import inline, kernel
-from tetrasim.core.vectors import Pointer, integers
-from tetrasim.link.convolutional import GENERATORS, MEMORY
+from tetrasim.link.tetra.convolutional import GENERATORS, MEMORY
+from tetrasim.numerics.jit import inline, kernel
+from tetrasim.numerics.vectors import Pointer, integers
 
 _STATES = 1 << MEMORY
 _WINDOW = 30

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, TypeAlias, TypeVar
 
 from cachetools import LRUCache, cached
 
-from tetrasim.core.errors import TetrasimError
+from tetrasim.errors import OutputError
 
 AnyPath: TypeAlias = str | os.PathLike[str]
 T = TypeVar("T")
@@ -53,7 +53,7 @@ def protect_inputs(output: AnyPath, *inputs: Iterable[AnyPath | None]) -> None:
     if os.path.isfile(output):
         for source in filter(None, itertools.chain(*inputs)):
             if os.path.exists(source) and os.path.samefile(source, output):
-                raise TetrasimError(f"{output}: is also an input, which is never overwritten")
+                raise OutputError(f"{output}: is also an input, which is never overwritten")
 
 
 def user_folder() -> Path:

@@ -6,8 +6,8 @@ import time
 from concurrent.futures import BrokenExecutor, Future
 from typing import Any
 
-from tetrasim.core.errors import TetrasimError
-from tetrasim.core.parallel import Work, timed
+from tetrasim.errors import NotInstalledError, WorkerError
+from tetrasim.workers.pools import Work, timed
 
 INSTALL = 'pip install "dask[distributed]" (the extra dask)'
 _RECOUNT_SECONDS = 2
@@ -26,11 +26,11 @@ class DaskPool:
         try:
             from distributed import Client
         except ImportError:
-            raise TetrasimError(f"Dask is not installed; {INSTALL}") from None
+            raise NotInstalledError(f"Dask is not installed; {INSTALL}") from None
         try:
             self._client = Client(address, set_as_default=False)
         except (OSError, ValueError) as error:
-            raise TetrasimError(f"{address}: no Dask scheduler answers: {error}") from None
+            raise WorkerError(f"{address}: no Dask scheduler answers: {error}") from None
         self._work = pickle.dumps(work)
         self._size = 1
         self._counted = -_RECOUNT_SECONDS - 1.0
@@ -53,7 +53,7 @@ class DaskPool:
             except KilledWorker:  # Dask has already tried it on other workers
                 outcome.set_exception(BrokenExecutor())
             except BaseException as error:
-                lost = TetrasimError("the Dask scheduler is gone; run again to resume")
+                lost = WorkerError("the Dask scheduler is gone; run again to resume")
                 outcome.set_exception(lost if task.status != "error" else error)
 
         # As bytes, or Dask would search the batch for tasks of its own.

@@ -16,7 +16,7 @@ from typing import Any, Protocol
 
 from threadpoolctl import threadpool_limits
 
-from tetrasim.core.errors import TetrasimError
+from tetrasim.errors import WorkerError
 
 Work = Callable[[list[Any]], list[Any]]  # a batch of tasks in, a result for each out
 
@@ -76,6 +76,21 @@ def _without_main_script(start_method: str) -> Iterator[None]:
         sys.modules["__main__"] = script
 
 
+class _Starter:
+    """A multiprocessing context that remembers its processes, which an executor keeps to itself."""
+
+    def __init__(self, start_method: str) -> None:
+        self._context: Any = multiprocessing.get_context(start_method)
+        self.processes: list[Any] = []
+
+    def Process(self, *arguments: Any, **keywords: Any) -> Any:
+        self.processes.append(self._context.Process(*arguments, **keywords))
+        return self.processes[-1]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._context, name)
+
+
 class LocalPool:
     """Processes on this machine, each with one BLAS thread, that end when their parent does."""
 
@@ -83,9 +98,7 @@ class LocalPool:
         self._work, self.size = work, size
         self._limits = threadpool_limits(1)  # forked workers inherit it
         # Forked workers have the compiled code already. Elsewhere forking is not safe.
-        self._context: Any = multiprocessing.get_context(
-            "fork" if sys.platform == "linux" else "spawn"
-        )
+        self._context: Any = _Starter("fork" if sys.platform == "linux" else "spawn")
         self._executor = self._start()
 
     def _start(self) -> ProcessPoolExecutor:
@@ -102,8 +115,9 @@ class LocalPool:
 
     def close(self) -> None:
         # Whatever is still running has no one waiting for it, and may take minutes.
-        for process in list((self._executor._processes or {}).values()):
-            process.kill()
+        for process in self._context.processes:
+            if process.pid:  # it has none if it could not be started
+                process.kill()
         self._executor.shutdown(cancel_futures=True)
         self._limits.restore_original_limits()
 
@@ -148,7 +162,7 @@ def _each(function: Callable[[Any], Any], batch: list[tuple[int, Any]]) -> list[
 
 
 def _give_up(_: Any) -> None:
-    raise TetrasimError("a worker died twice on the same work, perhaps for lack of memory")
+    raise WorkerError("a worker died twice on the same work, perhaps for lack of memory")
 
 
 def in_order(

@@ -9,8 +9,8 @@ from typing import Any, ClassVar, TypeVar
 
 import msgspec
 
-from tetrasim.core.errors import ChannelError, FormatError
-from tetrasim.core.text import read_text
+from tetrasim.errors import FormatError, SettingError
+from tetrasim.storage.text import read_text
 
 T = TypeVar("T")
 _MAX_TOML_BYTES = 16 << 20
@@ -25,11 +25,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 
     def _exactly_one(self, *names: str) -> None:
         if sum(getattr(self, name) is not None for name in names) != 1:
-            raise ChannelError(f"give exactly one of {', '.join(names)}")
+            raise SettingError(f"give exactly one of {', '.join(names)}")
 
     def _rising(self, name: str) -> None:
         if any(a[0] >= b[0] for a, b in itertools.pairwise(getattr(self, name) or ())):
-            raise ChannelError(f"{name}: the first numbers of the pairs must rise")
+            raise SettingError(f"{name}: the first numbers of the pairs must rise")
 
 
 class NameOrPath(str):
@@ -77,7 +77,7 @@ def convert(table: Any, kind: type[T], folder: Path) -> T:
             fields = "" if place else f"; the fields are {known}"
             problem = f"unknown field {unknown[1]!r}{fields}"
         problem = problem.replace("Object missing required", "missing").replace("`", "")
-        raise ChannelError(f"{place[:-1]}: {problem}" if place else problem) from None
+        raise SettingError(f"{place[:-1]}: {problem}" if place else problem) from None
 
 
 def read_toml(path: Path, names: Container[str] = ()) -> dict[str, Any]:
@@ -102,11 +102,3 @@ def _lower_keys(tree: Any, names: Container[str], keep: bool = False) -> Any:
     if len(lowered) < len(tree):
         raise ValueError(f"a key is given twice among {', '.join(tree)}")
     return lowered
-
-
-def check_version(path: object, found: object, current: int) -> None:
-    """Refuse a stored file whose format this release does not know."""
-    if type(found) is int and found > current:
-        raise FormatError(f"{path}: format version {found} needs a newer tetrasim")
-    if type(found) is not int or found != current:
-        raise FormatError(f"{path}: expected version = {current}, found {found or 'none'!r}")

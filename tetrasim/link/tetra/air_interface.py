@@ -11,10 +11,10 @@ import numpy as np
 
 from tetrasim.audio.levels import amplitude, mix_in
 from tetrasim.audio.noises import hiss
-from tetrasim.core.jit import inline, kernel
-from tetrasim.core.vectors import address
-from tetrasim.link.etsi_files import SLOT_BITS
-from tetrasim.link.propagation import BURST, REACH, SYMBOL_RATE, RadioPath
+from tetrasim.link.tetra.etsi_files import SLOT_BITS
+from tetrasim.link.tetra.propagation import BURST, REACH, SYMBOL_RATE, RadioPath
+from tetrasim.numerics.jit import inline, kernel
+from tetrasim.numerics.vectors import address
 
 _SYMBOLS = 255
 _BLOCK_STARTS, _BLOCK_SYMBOLS = (7, 141), 108  # the symbols that carry the slot's bits

@@ -15,12 +15,14 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit
+from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_log = logging.getLogger("tetrasim")
 _PACKAGE = Path(__file__).parent.parent
 _OWN_IMPORT = re.compile(rb"^from tetrasim\.([\w.]+) import", re.MULTILINE)
 
@@ -30,14 +32,6 @@ def kernel(function: Function) -> Function:
     dispatcher: Any = njit(nogil=True, **_OPTIONS)(function)
     with suppress(RuntimeError):  # Numba found nowhere to write: compile in each process
         dispatcher._cache = _Cache(function)
-
-    compile_now = dispatcher._compiler.compile
-
-    def announce_and_compile(*signature: Any) -> Any:
-        _announce()
-        return compile_now(*signature)
-
-    dispatcher._compiler.compile = announce_and_compile
     return cast(Function, dispatcher)
 
 
@@ -51,13 +45,29 @@ def inline(function: Function) -> Function:
     return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
-@functools.cache
-def _announce() -> None:
-    logging.getLogger("tetrasim").warning("Compiling for this processor; later runs start at once.")
+class _Announcer(event.Listener):
+    """Says once why the first run is slow. The user's own compiled code is not our business."""
+
+    said = False
+
+    def on_start(self, compiling: Any) -> None:
+        module = compiling.data["dispatcher"].py_func.__module__ or ""
+        if module.startswith("tetrasim.") and not self.said:
+            self.said = True
+            _log.warning("Compiling for this processor; later runs start at once.")
+
+    def on_end(self, compiling: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())
 
 
 class _Cache(FunctionCache):
-    """Numba's cache, which on its own misses changes to code called from another file."""
+    """Numba's cache, which on its own misses changes to code called from another file.
+
+    This extends private parts of Numba, which is why its version has an upper bound.
+    """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)

@@ -4,7 +4,7 @@ import importlib
 from collections.abc import Collection
 from typing import Any
 
-from tetrasim.core.errors import ChannelError
+from tetrasim.errors import SettingError
 
 
 def plain(name: object) -> str:
@@ -21,7 +21,7 @@ def choose(name: object, known: Collection[str], what: str) -> str:
         return by_spelling[plain(name)]
     except KeyError:
         options = ", ".join(by_spelling.values())
-        raise ChannelError(f"unknown {what} {name!r}; choose from {options}") from None
+        raise SettingError(f"unknown {what} {name!r}; choose from {options}") from None
 
 
 def load_object(target: str) -> Any:

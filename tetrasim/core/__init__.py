@@ -1,1 +1,0 @@
-"""Errors, seeds, drawn values, atomic writes and the Numba wrapper."""

@@ -1,0 +1,1 @@
+"""TETRA's physical layer: channel coding, modulation and propagation."""

@@ -1,0 +1,1 @@
+"""From what users write, in TOML and as names, to checked and drawn values."""

@@ -60,7 +60,11 @@ def calibration(**_):
     assert "<audio" in Path("radio.html").read_text()
 
 
-def channels(y, result, **_):
+def channels(y, result, batch, **_):
+    assert batch.shape == (2, 16000) and batch[0, 8000:].any() and not batch[1, 8000:].any()
+    assert 0.03 * result.events["codec.lost_frames"] == pytest.approx(
+        np.diff(result.lost).sum(), abs=0.04
+    )
     assert_is_the_speech_but_changed("radio.wav")
     assert_is_the_speech_but_changed("radio-16k.wav", 16000)
     assert_is_the_speech_but_changed(y, like=0.5)
@@ -151,6 +155,20 @@ def training_loops(audio, part, recording, cuts, y, dataset, **_):
     assert_is_the_speech_but_changed("mapped.flac", 16000, like=0.5)
 
 
-def architecture(**names):
+def extending(**names):
     y = names["Dropouts"](share=0.25).apply(np.ones(4000, "f4"), Context("a", 8000, Seeds(0, "")))
     assert y.mean() == pytest.approx(0.75, abs=0.03)
+    codec, pcm = names["Coarse"]("coarse", bits=6), np.arange(-32000, 32000, 400, dtype=np.int16)
+    assert np.array_equal(codec.decode(codec.encode(pcm)), pcm // 1024 * 1024)
+
+
+def composing(first, second, **_):
+    assert_is_the_speech_but_changed("path.wav", like=0.5)
+    assert first.drawn == second.drawn and snr(first.audio, second.audio) < 30
+    example, x = tetrasim.load_channel("example.toml"), speech_at(16000)[:4000]
+    results = [example.simulate(x, 16000, key=str(n)) for n in range(30)]
+    assert {(r.drawn["condition"], r.rate) for r in results} == {
+        ("clean", 16000),
+        ("radio", 16000),
+        ("phone", 16000),
+    }

@@ -15,9 +15,11 @@ from msgspec import inspect
 
 from tests.helpers import DEMO, stage
 from tetrasim import Channel, TetrasimError
+from tetrasim.codecs import CODECS
 from tetrasim.link.links import Link
 from tetrasim.settings.names import load_object
 from tetrasim.stages import STAGES
+from tetrasim.stages.codec import CodecStage
 
 X = np.full(480, 0.1, np.float32)
 TRACE = str(Path(__file__).with_name("stored") / "trace.txt")
@@ -102,6 +104,7 @@ def numeric(info):
 def test_the_tables_below_hold_every_numeric_field():
     kinds = [(name, load_object(target), TABLES) for name, target in STAGES.items()]
     kinds += [(link.__struct_config__.tag, link, LINKS) for link in get_args(Link)]
+    kinds += [("codec", CodecStage.variant({"name": name}), TABLES) for name in CODECS]
     missing = {
         (name, field.name)
         for name, kind, tables in kinds

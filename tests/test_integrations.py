@@ -249,3 +249,73 @@ def test_datasets_map_on_a_zipped_audiofolder(clip, tmp_path):
     (row,) = dataset.cast_column("audio", datasets.Audio(decode=False)).map(MapChannel("tetra"))
     found = soundfile.read(io.BytesIO(row["audio"]["bytes"]), dtype="int16")[0]
     assert np.array_equal(found, to_pcm(load_channel("tetra")(speech_at(16000), 16000)))
+
+
+def changed_share(results):
+    return np.mean([not np.array_equal(y, X) for y in results])
+
+
+@pytest.mark.parametrize("p", [0, 0.3, 1])
+def test_every_adapter_takes_a_chance_and_a_list(p, tmp_path):
+    torch = pytest.importorskip("torch")
+    datasets, lhotse = pytest.importorskip("datasets"), pytest.importorskip("lhotse")
+    segment = pytest.importorskip("nemo.collections.asr.parts.preprocessing.segment")
+    from tetrasim.integrations import audiomentations, nemo
+    from tetrasim.integrations.datasets import MapChannel
+    from tetrasim.integrations.lhotse import with_channel
+    from tetrasim.integrations.torch import ChannelDataset
+
+    torch.manual_seed(0), random.seed(0)
+    both, count = ["narrowband", "tetra"], 100
+    soundfile.write(path := tmp_path / "x.flac", to_pcm(X), 16000)
+    dataset = ChannelDataset([X] * count, load_channel(both), sample_rate=16000, p=p)
+    transform = audiomentations.RadioChannel(both, p=p)
+    perturbation, segments = nemo.ChannelPerturbation(both, p=p), []
+    for _ in range(count):
+        segments.append(segment.AudioSegment(X.copy(), 16000))
+        perturbation.perturb(segments[-1])
+    recordings = (lhotse.Recording.from_file(path, str(n)) for n in range(count))
+    table = {"id": list(range(count)), "audio": [{"bytes": None, "path": str(path)}] * count}
+    table = datasets.Dataset.from_dict(table).map(MapChannel(both, p=p, rate=16000))
+    for results in (
+        [dataset[n] for n in range(count)],
+        [transform(X, 16000) for _ in range(count)],
+        [each.samples for each in segments],
+        [with_channel(recording, both, p=p).load_audio()[0] for recording in recordings],
+        [soundfile.read(io.BytesIO(row["audio"]["bytes"]), dtype="f4")[0] for row in table],
+    ):
+        assert changed_share(results) == pytest.approx(p, abs=0.13 * (0 < p < 1))
+    with pytest.raises(TetrasimError, match="p: must be from 0 to 1"):
+        ChannelDataset([X], p=30)
+
+
+def test_a_talker_keeps_one_radio_in_a_loop(tmp_path):
+    lhotse = pytest.importorskip("lhotse")
+    from tetrasim.integrations.lhotse import RadioChannel
+    from tetrasim.integrations.torch import ChannelDataset
+
+    stage = 'type = "level"\ngain_db = { uniform = [-30, 0] }\nper = "speaker"'
+    (radio := tmp_path / "radio.toml").write_text(f"version = 1\n[[stage]]\n{stage}")
+    dataset = ChannelDataset([(X, s) for s in "abab"], radio, sample_rate=16000, speaker_field=1)
+    assert len({db(dataset[n % 4][0]) for n in range(8)}) == 2
+
+    soundfile.write(tmp_path / "x.flac", X, 16000)
+    cuts = [lhotse.Recording.from_file(tmp_path / "x.flac", str(n)).to_cut() for n in range(4)]
+    for cut, speaker in zip(cuts, "abab", strict=True):
+        cut.supervisions = [lhotse.SupervisionSegment(cut.id, cut.id, 0, 0.2, speaker=speaker)]
+    changed = [cut for _ in range(2) for cut in RadioChannel(radio)(lhotse.CutSet(cuts))]
+    assert len({db(cut.load_audio()) for cut in changed}) == 2
+
+
+@pytest.mark.parametrize("shape", [(3, -1), (3, 1, -1)])
+def test_a_batch_of_tensors(shape):
+    torch = pytest.importorskip("torch")
+    channel, lengths = load_channel("tetra-field"), torch.tensor([4001, 2000, 0])
+    clips = torch.tensor(X, requires_grad=True).repeat(3, 1)
+    batch = channel.batch(clips.reshape(shape), 16000, lengths=lengths)
+    assert batch.shape == (*shape[:-1], 2001) and batch.dtype == torch.float32
+    listed = channel.batch([clip[:n] for clip, n in zip(clips, lengths, strict=True)], 16000)
+    for row, tensor, length in zip(batch.reshape(3, -1), listed, lengths, strict=True):
+        alone = torch.from_numpy(channel(X[:length], 16000))
+        assert torch.equal(tensor, alone) and torch.equal(row[: len(alone)], alone)
+        assert not row[len(alone) :].any()

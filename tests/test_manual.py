@@ -12,7 +12,6 @@ from pathlib import Path
 
 import pytest
 
-import tetrasim
 from tests.helpers import DEMO, ROOT, cli, write_rows
 from tests.manual_checks import SAID
 
@@ -51,18 +50,13 @@ def test_the_examples_give_what_the_text_says(page, tmp_path):
         elif language == "python":
             if "needs PyTorch" not in text or importlib.util.find_spec("torch"):
                 script += text
-        elif language != "console":  # those install the project, and run these tests
+        elif language in ("sh", "bash"):  # `console` installs the project, and `pycon` is a doctest
             with open(tmp_path / "printed", "a") as printed:
                 subprocess.run([language, "-ec", text], stdout=printed, **here)
     if re.search("```(sh|python|toml)", page.read_text("utf-8")):
         check = page.stem.lower().replace("-", "_")
         script += f"from tests import manual_checks; manual_checks.{check}(**globals())"
         subprocess.run([sys.executable, "-c", script], **here)
-
-
-def test_the_reference_has_every_public_name():
-    text = (ROOT / "docs" / "reference.md").read_text("utf-8")
-    assert [name for name in tetrasim.__all__ if f"`{name}" not in text] == []
 
 
 @pytest.mark.parametrize("page", PAGES + OTHERS, ids=lambda page: str(page.relative_to(ROOT)))

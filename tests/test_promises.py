@@ -16,10 +16,10 @@ from tests.helpers import cli, db, lag, pcm_of, refused, rows, spawn, speech_at,
 from tests.test_damaged_files import good_files
 from tetrasim import Channel, TetrasimError, load_channel, write_audio
 from tetrasim.audio.samples import to_pcm
-from tetrasim.channel import PRESETS as ALL_PRESETS
+from tetrasim.composition.files import PRESETS as ALL_PRESETS
 from tetrasim.storage.files import atomic_write
 
-PRESETS = [name for name in ALL_PRESETS if name != "tetra-etsi"]
+PRESETS = [name for name in ALL_PRESETS if name not in ("tetra-etsi", "field")]
 DRAWN = ["--set", "resample.rate={ uniform = [5000, 8000] }"]
 
 

@@ -1,105 +1,187 @@
-"""A channel: a list of stages, read from a file and applied to utterances."""
+"""A channel: stages that are read from files, and applied to utterances."""
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from tetrasim.audio.batches import map_batch, one_each
 from tetrasim.audio.resampling import gather, resample, resampled_length
-from tetrasim.audio.samples import ArrayBlocks, MonoBlocks, check_rate, limit
+from tetrasim.audio.samples import ArrayBlocks, MonoBlocks, Samples, check_rate, limit
+from tetrasim.composition.expansion import Expansion
+from tetrasim.composition.steps import Drawn, build, draw_all, rates_after
+from tetrasim.composition.tree import INCLUDE, Node, lineages, placed
 from tetrasim.errors import ChannelError, naming
-from tetrasim.numerics.arrays import fit_length
+from tetrasim.numerics.arrays import fit_length, merged
 from tetrasim.numerics.seeds import Seeds, hash_samples
-from tetrasim.settings.names import plain
-from tetrasim.settings.tables import given, read_toml
-from tetrasim.stages.base import Context
-from tetrasim.stages.spec import StageSpec, stage_names
+from tetrasim.stages.base import Context, Losses
 from tetrasim.storage.files import AnyPath
-from tetrasim.storage.versions import check_version
 
-FORMAT_VERSION = 1
-PRESETS = dict(sorted((p.stem, p) for p in Path(__file__).with_name("presets").glob("*.toml")))
-_MAX_STAGES = 100
+Clips = TypeVar("Clips")
+_WARMED_PER_STAGE = 16  # of the extremes of its draws
 
 
-class Result(NamedTuple):
-    """What a channel made of one utterance."""
+@dataclass(frozen=True)
+class Result:
+    """What a channel made of one utterance.
 
-    audio: np.ndarray
-    """Float32 mono in ±1."""
+    Attributes:
+        audio: Float32 mono samples in ±1.
+        rate: Their sample rate.
+        drawn: Each value that was drawn, under ``stage.field``, and each chosen option's label
+            under the name of its one-of.
+        events: What happened: ``clipped_samples``, and what stages report under ``stage.name``.
+
+    >>> channel = Channel([{"type": "loss", "rate": 1}])
+    >>> channel.simulate(np.zeros(4000), 8000).lost.tolist()
+    [[0.0, 0.5]]
+    """
+
+    audio: Samples
     rate: int
     drawn: dict[str, Any]
-    """Each value that was drawn, under ``stage.field``."""
     events: dict[str, Any]
-    """What happened: ``clipped_samples``, and what the stages report under ``stage.name``."""
+    _losses: Sequence[Losses] = field(default=(), repr=False, compare=False)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.audio, self.rate, self.drawn, self.events))
+
+    @property
+    def lost(self) -> np.ndarray:
+        """Where any stage lost frames: a row of start and end, in seconds, for each stretch."""
+        gaps = np.concatenate([np.zeros((0, 2)), *(losses.gaps() for losses in self._losses)])
+        return merged(gaps.clip(max=len(self.audio) / self.rate))
 
 
 class Channel:
     """Stages, applied in order. It is immutable and pickles. `load_channel` reads one from a file.
 
-    `stages` are tables as in a channel file, and paths in them are relative to `folder`.
+    Args:
+        stages: Tables as in a channel file.
+        folder: Where the paths in them start.
 
     >>> Channel([{"type": "resample", "rate": 8000}]).output_rate(44100)
     8000
     """
 
-    def __init__(self, stages: Sequence[dict[str, Any]], folder: AnyPath = ".") -> None:
-        if len(stages) > _MAX_STAGES:
-            raise ChannelError(f"{len(stages)} stages; the limit is {_MAX_STAGES}")
-        self._tables = deepcopy(list(stages))
-        self._folder = Path(folder).absolute()
-        names = stage_names(self._tables)
-        self._specs = [
-            StageSpec(table, name, self._folder)
-            for table, name in zip(self._tables, names, strict=True)
-        ]
+    def __init__(self, stages: Sequence[dict[str, Any] | Node], folder: AnyPath = ".") -> None:
+        with naming(None, ChannelError):
+            self._nodes = Expansion().nodes(stages, Path(folder).absolute())
+            self._steps = build(placed(self._nodes))
+        self._specs = [spec for step in self._steps for spec in step.specs()]
         self._output_rates: dict[int, int] = {}
+        self._at_rates: dict[int, Channel] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Channel, (self._tables, self._folder)
+        return Channel, (self._nodes,)
 
     def __repr__(self) -> str:
-        return f"<Channel {', '.join(spec.name for spec in self._specs)}>"
+        return f"<Channel {', '.join(dict.fromkeys(spec.name for spec in self._specs))}>"
 
     def output_rate(self, rate: int) -> int:
         """The rate of the output for input at `rate`: the highest that any draw could give."""
         if rate not in self._output_rates:
-            rates = {check_rate(rate)}
-            for spec in self._specs:
-                after = {stage.working_rate(r) for stage in spec.extremes for r in rates}
-                rates = after | rates if spec.optional else after
-            self._output_rates[rate] = max(rates)
+            self._output_rates[rate] = max(rates_after(self._steps, {check_rate(rate)}))
         return self._output_rates[rate]
+
+    def output_length(self, samples: int, rate: int) -> int:
+        """How many samples come out for `samples` at `rate`."""
+        return resampled_length(int(samples), check_rate(rate), self.output_rate(rate))
 
     def at_rate(self, rate: int) -> "Channel":
         """This channel, with its output resampled to `rate`."""
-        return Channel(
-            [*self._tables, {"type": "resample", "rate": check_rate(rate)}], self._folder
-        )
+        if rate not in self._at_rates:
+            last = {"type": "resample", "rate": check_rate(rate)}
+            self._at_rates[rate] = Channel([*self._nodes, last])
+        return self._at_rates[rate]
+
+    def with_probability(self, p: float) -> "Channel":
+        """A channel that is this one for the share `p` of utterances, and leaves the rest clean."""
+        return Channel([Node({"type": INCLUDE, "probability": p}, Path(), self._nodes)])
 
     def __call__(
-        self, audio: Any, rate: int, *, seed: int = 0, key: str | None = None, copy: int = 0
-    ) -> np.ndarray:
+        self,
+        audio: ArrayLike,
+        rate: int,
+        *,
+        seed: int = 0,
+        key: str | None = None,
+        copy: int = 0,
+        speaker: str | int | None = None,
+    ) -> Samples:
         """The audio as the channel delivers it: float32 mono in ±1, at `output_rate(rate)`.
 
-        `audio` is floats in ±1 or int16; two dimensions are mixed down. Whatever is random
-        follows from `seed`, `copy` and `key`: the utterance's id, by default a hash of its samples.
+        Args:
+            audio: Floats in ±1, or int16. Two tracks are mixed down.
+            rate: Its sample rate.
+            seed: With `key` and `copy`, it selects all that is random.
+            key: The utterance's id, by default a hash of its samples.
+            copy: The number of a further draw for the same seed and key.
+            speaker: Stands in for `key` in stages with ``per = "speaker"``.
         """
-        return self.simulate(audio, rate, seed=seed, key=key, copy=copy).audio
+        return self.simulate(audio, rate, seed=seed, key=key, copy=copy, speaker=speaker).audio
 
     def simulate(
-        self, audio: Any, rate: int, *, seed: int = 0, key: str | None = None, copy: int = 0
+        self,
+        audio: ArrayLike,
+        rate: int,
+        *,
+        seed: int = 0,
+        key: str | None = None,
+        copy: int = 0,
+        speaker: str | int | None = None,
     ) -> Result:
         """Like calling the channel, but also says what was drawn and what happened."""
         blocks = ArrayBlocks(audio, rate)
         name = str(key) if key is not None else lambda: hash_samples(blocks)
-        return self.stream(blocks, Seeds(seed, name, copy))
+        return self.run(blocks, Seeds(seed, name, copy, speaker))
 
-    def stream(
+    def batch(
+        self,
+        clips: Clips,
+        rate: int,
+        keys: Sequence[str] | None = None,
+        seed: int = 0,
+        copy: int = 0,
+        *,
+        lengths: ArrayLike | None = None,
+        speakers: Sequence[str | int | None] | None = None,
+    ) -> Clips:
+        """Many clips at once. Each gets the float32 samples that it would get alone.
+
+        Args:
+            clips: A list of arrays or tensors, or one of the shape (clips, samples) or
+                (clips, 1, samples). The same kind comes back, with tensors on their device.
+            rate: Their sample rate.
+            keys: An id for each clip.
+            seed: As for one clip.
+            copy: As for one clip.
+            lengths: How many samples of each row are not padding. In the result, a row is zero
+                after `output_length` of that.
+            speakers: A speaker for each clip.
+
+        >>> load_channel("tetra").batch(np.zeros((4, 16000)), 16000, lengths=[9000] * 4).shape
+        (4, 8000)
+        """
+
+        def transform(xs: list[np.ndarray]) -> list[np.ndarray]:
+            named = one_each(keys, len(xs), "keys"), one_each(speakers, len(xs), "speakers")
+            results = []
+            for number, (x, key, speaker) in enumerate(zip(xs, *named, strict=True)):
+                with naming(f"clip {number}"):
+                    results.append(self(x, rate, seed=seed, key=key, copy=copy, speaker=speaker))
+            return results
+
+        return map_batch(transform, clips, lengths, lambda n: self.output_length(n, rate))
+
+    def run(
         self,
         blocks: MonoBlocks,
         seeds: Seeds,
@@ -110,9 +192,9 @@ class Channel:
         `observe` is shown each stage's output.
         """
         drawn: dict[str, Any] = {}
-        stages = [(spec.name, stage) for spec in self._specs if (stage := spec.draw(seeds, drawn))]
+        stages = draw_all(self._steps, seeds, drawn)
         rate, output_rate = blocks.rate, self.output_rate(blocks.rate)
-        now = stages[0][1].working_rate(rate) if stages else output_rate
+        now = stages[0].stage.working_rate(rate) if stages else output_rate
         x, samples = gather(blocks, now)
 
         def brought_to(wanted: int) -> np.ndarray:
@@ -122,102 +204,86 @@ class Channel:
             return fit_length(resample(x, now, wanted), resampled_length(samples, rate, wanted))
 
         events: dict[str, Any] = {"clipped_samples": 0}
-        for name, stage in stages:
-            context = Context(name, stage.working_rate(now), seeds)
+        losses = []
+        for stage in stages:
+            context = stage.context(now, seeds)
             x, now = brought_to(context.rate), context.rate
             if len(x):
                 x = stage.apply(x, context)
             events["clipped_samples"] += context.clipped_samples
             for event, value in context.events.items():
-                events[f"{name}.{event}"] = value
+                events[f"{context.name}.{event}"] = value
+            if context.losses:
+                losses.append(context.losses)
             if observe:
                 observe(x, context)
         x = brought_to(output_rate)
         events["clipped_samples"] += limit(x)
-        return Result(x, output_rate, drawn, events)
+        return Result(x, output_rate, drawn, events, losses)
 
     def warm_up(self) -> None:
         """Compile or load all code now, so that worker processes started later need not."""
         for spec in self._specs:
-            for stage in spec.extremes[:16]:
-                context = Context(spec.name, stage.working_rate(8000), Seeds(0, ""))
-                stage.apply(np.sin(np.arange(2000, dtype=np.float32)) / 8, context)
+            for stage in spec.extremes[:_WARMED_PER_STAGE]:
+                trial = Drawn(spec, stage)
+                tone = np.sin(np.arange(2000, dtype=np.float32)) / 8
+                trial.apply(tone, trial.context(8000, Seeds(0, "")))
+
+    @property
+    def follows_speaker(self) -> bool:
+        """Whether anything in it has ``per = "speaker"``."""
+        return any(step.follows_speaker for step in self._steps)
+
+    @property
+    def sources(self) -> list[Path]:
+        """The channel files that it was read from."""
+        nodes = (lineage[-1].node for lineage in lineages(placed(self._nodes)))
+        return sorted({node.file for node in nodes if node.file})
 
     @property
     def files(self) -> list[Path]:
         """The files that the stages read."""
-        stages = (stage for spec in self._specs for stage in spec.extremes)
-        return sorted({path for stage in stages for path in stage.files()})
+        return sorted({path for spec in self._specs for path in spec.files()})
 
     def identities(self) -> list[list[Any]]:
-        """For each stage, all that decides what it does."""
-        return [spec.identity() for spec in self._specs]
+        """For each step, all that decides what it does."""
+        return [step.identity() for step in self._steps]
 
     def fingerprint(self) -> str:
         """A hash of the settings, the files that they name and the versions of the algorithms."""
         return hashlib.sha256(json.dumps(self.identities(), sort_keys=True).encode()).hexdigest()
 
 
-def preset_name(source: AnyPath) -> str | None:
-    """The preset that a text names, if any. A `Path` is always a file."""
-    return name if isinstance(source, str) and (name := plain(source)) in PRESETS else None
-
-
-def channel_file(source: AnyPath) -> Path:
-    """The file of a preset's name or of a path."""
-    if name := preset_name(source):
-        return PRESETS[name]
-    if not Path(source).exists():
-        raise ChannelError(
-            f"{source}: no such file or preset; the presets are {', '.join(PRESETS)}"
-        )
-    return Path(source)
+ChannelSource: TypeAlias = Channel | AnyPath | Sequence[Channel | AnyPath]
 
 
 def load_channel(
-    source: AnyPath = "tetra",
+    source: ChannelSource = "tetra",
     *,
     overrides: Mapping[str, Any] | None = None,
     rate: int | None = None,
 ) -> Channel:
-    """Read a preset or a channel file, and check all of it.
+    """Read a preset or a channel file, or join several, and check all of it.
 
-    `overrides` maps ``stage.field`` to a new value, or to None to remove the field. With `rate`,
-    the output is resampled to it at the end.
+    Args:
+        source: A preset's name, a path or a `Channel`, or a list of those to run in order.
+        overrides: New values under ``stage.field``. None removes the field.
+        rate: The output is resampled to it at the end.
 
-    >>> load_channel("narrowband", overrides={"resample.rate": 11025}).output_rate(16000)
+    Raises:
+        ChannelError: It is not a valid channel.
+        NotInstalledError: A stage needs a library or a program that is missing.
+
+    >>> load_channel(["field", "narrowband"], overrides={"resample.rate": 11025}).output_rate(16000)
     11025
     """
-    path = channel_file(source)
-    document = read_toml(path)
-    check_version(source, document.get("version"), FORMAT_VERSION)
-    with naming(source):
-        if unknown := set(document) - {"version", "description", "stage"}:
-            raise ChannelError(f"unknown field {min(unknown)!r}; each stage begins with [[stage]]")
-        tables = document.get("stage", [])
-        if not isinstance(tables, list):
-            raise ChannelError("each stage begins with [[stage]], in double brackets")
-        for target, value in (overrides or {}).items():
-            _override(tables, target, value)
-        channel = Channel(tables, path.parent)
-    return channel if rate is None else channel.at_rate(rate)
-
-
-def _override(tables: list[Any], target: str, value: Any) -> None:
-    stage, *fields = target.strip().lower().split(".")
-    names = [name.lower() for name in stage_names(tables)]
-    found = [i for i, name in enumerate(names) if name == stage]
-    found = found or [i for i, table in enumerate(tables) if table["type"].lower() == stage]
-    if len(found) != 1 or not fields:
-        raise ChannelError(f"cannot set {target}: write STAGE.FIELD with one of {', '.join(names)}")
-    if f"{stage}#2" in names:
-        raise ChannelError(f"cannot set {target}: several stages have that type; give each a label")
-    table = tables[found[0]]
-    for field in fields[:-1]:
-        table = table.setdefault(field, {})
-        if not isinstance(table, dict) or "choice" in table or "uniform" in table:
-            raise ChannelError(f"cannot set {target}: {field} is not a plain table; set it whole")
-    if value is not None:
-        table.update(given({fields[-1]: value}))
-    elif table.pop(fields[-1], None) is None:
-        raise ChannelError(f"cannot remove {target}: it is not set")
+    if isinstance(source, Channel) and not overrides:
+        return source if rate is None else source.at_rate(rate)
+    parts = [source] if isinstance(source, Channel | str | os.PathLike) else list(source)
+    expansion, nodes = Expansion(), list[Node]()
+    for part in parts:
+        nodes += deepcopy(part._nodes) if isinstance(part, Channel) else [expansion.whole(part)]
+    with naming(" + ".join(map(str, parts)), ChannelError):
+        expansion.apply(overrides or {}, nodes, Path.cwd())
+    last = [] if rate is None else [{"type": "resample", "rate": check_rate(rate)}]
+    return Channel([*nodes, *last])

@@ -5,7 +5,15 @@ from contextlib import contextmanager
 
 
 class TetrasimError(Exception):
-    """Base of every error that a user can put right."""
+    """Base of every error that a user can put right. A file that cannot be opened is an `OSError`.
+
+    >>> from tetrasim import load_channel
+    >>> try:
+    ...     load_channel("tetra", overrides={"codec.dtx": True})
+    ... except TetrasimError as error:
+    ...     print(error)
+    tetra: stage codec: dtx: does not apply to the codec tetra, which takes codebooks
+    """
 
 
 class AudioError(TetrasimError, ValueError):
@@ -75,4 +83,4 @@ def naming(place: object, invalid: type[SettingError] | None = None) -> Iterator
         yield
     except TetrasimError as error:
         kind = invalid if invalid and isinstance(error, SettingError) else type(error)
-        raise kind(f"{place}: {error}") from error.__cause__
+        raise kind(str(error) if place is None else f"{place}: {error}") from error.__cause__

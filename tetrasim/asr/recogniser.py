@@ -104,7 +104,14 @@ class Recogniser:
 
 
 def load_recogniser(path: AnyPath) -> Recogniser:
-    """Read a model that `Recogniser.save` wrote."""
+    """Read a model. Its `decode` takes rows of 39 features, and gives the words.
+
+    Args:
+        path: What ``tetrasim asr train`` wrote.
+
+    >>> load_recogniser("model.npz").decode(extract_features(x, 8000))  # doctest: +SKIP
+    'go forward ten metres'
+    """
     with open_archive(path, "recogniser", FORMAT_VERSION) as (facts, arrays):
         topology = Topology(**facts["topology"])
         mixtures = Mixtures(arrays["weights"], arrays["means"], arrays["variances"])

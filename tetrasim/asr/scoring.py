@@ -24,13 +24,25 @@ _LONGEST_FOR_SCLITE = 5000  # words; its costs need time and memory by the squar
 
 @dataclass
 class Score:
-    """`counts` has a row for each reference: its words, substitutions, deletions and insertions."""
+    """The errors of some hypotheses, as `score` returns them.
+
+    Attributes:
+        counts: A row for each reference: its words, substitutions, deletions and insertions.
+        groups: What the bootstrap draws: each row's speaker or, with too few of those, the row.
+        by_speaker: Whether the groups are speakers.
+        missing: References without a hypothesis, which count as deleted.
+        unexpected: Hypotheses without a reference, which are ignored.
+        confusions: How often each (said, heard) was a substitution.
+
+    >>> score({"1": "unit five"}, {"1": "unit nine"}).confusions
+    Counter({('five', 'nine'): 1})
+    """
 
     counts: np.ndarray
-    groups: np.ndarray  # what the bootstrap draws: each row's speaker or, with too few, itself
+    groups: np.ndarray
     by_speaker: bool
-    missing: list[str]  # references without a hypothesis, which count as deleted
-    unexpected: list[str]  # hypotheses without a reference, which are ignored
+    missing: list[str]
+    unexpected: list[str]
     confusions: collections.Counter[tuple[str, str]]
 
     @property
@@ -43,7 +55,7 @@ class Score:
 
     @property
     def wer(self) -> float:
-        """In percent."""
+        """The word error rate, in percent."""
         return 100 * self.errors / self.words
 
     def resampled(self) -> np.ndarray:
@@ -56,7 +68,7 @@ class Score:
         return 100 * errors[picks].sum(axis=1) / np.maximum(words[picks].sum(axis=1), 1)
 
     def interval(self) -> tuple[float, float]:
-        """95 % for the WER."""
+        """The 95 % interval of the WER."""
         return central_95(self.resampled())
 
     def against(self, other: "Score") -> tuple[float, float, float]:
@@ -120,8 +132,13 @@ def score(
 ) -> Score:
     """Compare texts by their ids.
 
-    `normalise` is ``basic``, ``sclite`` or ``none``, for which `exact` is short. `unit` is ``word``
-    or ``char``. It must be given for a script without spaces between words.
+    Args:
+        references: What was said.
+        hypotheses: What was recognised. A missing one counts as deleted.
+        speakers: Who spoke, so that the interval can be drawn over speakers.
+        exact: Is short for ``normalise="none"``.
+        normalise: ``basic``, ``sclite`` or ``none``.
+        unit: ``word`` or ``char``. It must be given for a script without spaces between words.
 
     >>> score({"1": "a b", "2": ""}, {"1": "a b", "2": "x"}).wer
     50.0

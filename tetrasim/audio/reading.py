@@ -151,7 +151,14 @@ def read_audio(
 ) -> tuple[np.ndarray, int]:
     """A file's samples, as float32 mono at `rate` (by default its own), and that rate.
 
-    `raw_rate` is the rate of a ``.raw`` or ``.pcm`` file: 16-bit mono samples without a header.
+    Args:
+        path: Any file that libsndfile or FFmpeg reads, or ``-`` for standard input.
+        rate: The sample rate to resample to.
+        audio_channel: The track to take, counted from 0, instead of mixing down.
+        raw_rate: The rate of a ``.raw`` or ``.pcm`` file: 16-bit mono samples without a header.
+
+    >>> read_audio(DEMO_CLIP, 8000)[1]
+    8000
     """
     with open_audio(path, audio_channel, raw_rate) as stream:
         return stream.read(rate)

@@ -3,11 +3,14 @@
 import math
 import numbers
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from tetrasim.errors import AudioError
+
+Samples: TypeAlias = NDArray[np.float32]
 
 MIN_RATE, MAX_RATE = 1000, 384_000
 MAX_CHANNELS = 64
@@ -162,8 +165,11 @@ class ArrayBlocks:
         return mixed_blocks(self._checked, self._x.shape[1])
 
 
-def mix_down(audio: Any) -> np.ndarray:
+def mix_down(audio: ArrayLike) -> Samples:
     """One recording's channels as float32 mono, mixed as those of a file are.
+
+    Args:
+        audio: Floats in ±1 or int16, with time along the longer axis.
 
     >>> mix_down(np.full((6, 100), 0.5)).shape
     (100,)

@@ -53,7 +53,15 @@ def encode_audio(audio: np.ndarray, rate: int, file_format: str) -> bytes:
 
 
 def write_audio(path: AnyPath, audio: np.ndarray, rate: int) -> None:
-    """Write a file, whole or not at all, in the format of its name; ``-`` is standard output."""
+    """Write 16-bit mono audio, whole or not at all.
+
+    Args:
+        path: A name whose suffix says the format, or ``-`` for WAV on standard output.
+        audio: Floats in ±1, or int16.
+        rate: Its sample rate.
+
+    >>> write_audio("radio.flac", np.zeros(8000), 8000)  # doctest: +SKIP
+    """
     file_format = format_of(path)
     with naming(path):
         data = encode_audio(audio, rate, file_format)

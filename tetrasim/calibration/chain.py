@@ -24,12 +24,10 @@ from tetrasim.calibration.model import (
     Table,
     Values,
 )
+from tetrasim.composition.steps import build, draw_all
+from tetrasim.composition.tree import Node, placed
 from tetrasim.numerics.arrays import padded
 from tetrasim.numerics.seeds import Seeds
-from tetrasim.settings.names import load_object
-from tetrasim.settings.tables import convert
-from tetrasim.stages import STAGES
-from tetrasim.stages.base import Context
 
 FIT_HOP, _FIT_BANDS = 160, 32
 _CODEC_LEVEL_DB = -22  # what speech codecs are tuned for
@@ -45,9 +43,10 @@ def fit_spectra(x: np.ndarray) -> np.ndarray:
 
 def run_stage(table: Table, x: np.ndarray, seed: int = 0) -> np.ndarray:
     """Apply one stage, without the limit at full scale that ends a channel."""
-    fields = {name: value for name, value in table.items() if name not in ("type", "label")}
-    stage = convert(fields, load_object(STAGES[table["type"]]), Path())
-    return stage.apply(x.copy(), Context(table["type"], RATE, Seeds(seed, "")))
+    seeds = Seeds(seed, "")
+    unlabelled = Node({name: value for name, value in table.items() if name != "label"}, Path())
+    (stage,) = draw_all(build(placed([unlabelled])), seeds, {})
+    return stage.apply(x.copy(), stage.context(RATE, seeds))
 
 
 class Chain:

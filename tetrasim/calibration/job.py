@@ -30,7 +30,16 @@ def calibrate_pairs(
     paper: bool = False,
     advance: Callable[[], None] = lambda: None,
 ) -> Calibration:
-    """Fit a channel to (sent, received) files or, with `paper`, measure the paper's from the probe."""
+    """Fit a channel to what a radio made of known audio. The result has `findings` and `save(path)`.
+
+    Args:
+        files: Pairs of a sent and a received file.
+        codec: The radio's codec, or ``none``.
+        paper: Measure the channel of Stein et al. from the probe, instead of fitting.
+        advance: Is called after each step of the fit.
+
+    >>> calibrate_pairs([("probe.wav", "received.wav")]).save("radio.toml")  # doctest: +SKIP
+    """
     _check_codec(codec)
     pairs = [read_pair(sent, received) for sent, received in files]
     measured = None
@@ -67,7 +76,16 @@ def calibrate_unpaired(
     codec: str = "tetra",
     advance: Callable[[], None] = lambda: None,
 ) -> Calibration:
-    """Fit a channel that makes the corpus `like` sound like the corpus or file `received`."""
+    """Fit a channel to a radio's traffic, of which nobody has the clean speech.
+
+    Args:
+        received: A corpus or a file of the traffic.
+        like: A clean corpus, which the channel is to make sound like that.
+        codec: The radio's codec, or ``none``.
+        advance: Is called after each step of the fit.
+
+    >>> calibrate_unpaired("logs", "data/train").save("radio.toml")  # doctest: +SKIP
+    """
     _check_codec(codec)
 
     def speech(source: Source) -> Iterator[np.ndarray]:

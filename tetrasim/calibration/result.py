@@ -14,7 +14,8 @@ from tetrasim.audio.spectra import RATE
 from tetrasim.audio.writing import float_wav, write_audio
 from tetrasim.calibration.chain import Chain
 from tetrasim.calibration.model import AFTER_CODEC, BEFORE_CODEC, NOISE, OUTPUT, Table, Values
-from tetrasim.channel import FORMAT_VERSION, load_channel
+from tetrasim.channel import load_channel
+from tetrasim.composition.files import FORMAT_VERSION
 from tetrasim.storage.files import AnyPath, write_bytes
 
 

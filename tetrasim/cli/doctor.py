@@ -40,9 +40,11 @@ def _try_import(modules: list[str], install: str) -> None:
 
 
 def _trials() -> Iterator[tuple[str, Callable[[], None]]]:
-    from tetrasim.codecs import CODECS
+    from tetrasim.codecs import CODECS, ENTRY_POINTS
+    from tetrasim.settings.names import plugins
 
-    tables: dict[str, Any] = {name: {"type": "codec", "name": name} for name in CODECS}
+    names = *CODECS, *plugins(ENTRY_POINTS)
+    tables: dict[str, Any] = {name: {"type": "codec", "name": name} for name in names}
     tables["ETSI's codebooks"] = {"type": "codec", "codebooks": "etsi"}
     tables["sox"] = {"type": "sox", "effects": ["highpass 100"]}
     for name, table in tables.items():

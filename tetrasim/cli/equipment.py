@@ -104,7 +104,7 @@ def calibrate(
 def inspect(
     clean: Path,
     received: Path | None,
-    channel: str,
+    channel: tuple[str, ...],
     overrides: dict[str, Any],
     seed: int,
     output: Path,
@@ -113,13 +113,14 @@ def inspect(
 
     RECEIVED is what a real radio made of it, to compare with.
     """
-    from tetrasim.channel import channel_file, load_channel
+    from tetrasim.channel import load_channel
     from tetrasim.numerics.seeds import Seeds
     from tetrasim.reports.inspection import inspection
     from tetrasim.reports.page import write_page
 
     loaded = load_channel(channel, overrides=overrides)
-    claim(output, [clean, received, channel_file(channel)], loaded.files)
+    claim(output, [clean, received], loaded.sources, loaded.files)
     sections = inspection(clean, received, loaded, Seeds(seed, clean.name))
-    write_page(output, f"{clean.name} through {Path(channel).name}", sections)
+    names = " + ".join(Path(name).name for name in channel)
+    write_page(output, f"{clean.name} through {names}", sections)
     click.echo(f"Wrote {output}")

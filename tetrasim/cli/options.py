@@ -48,7 +48,13 @@ def channel(command: Callable[..., None]) -> Callable[..., None]:
         callback=_overrides,
         help="Override a field of the channel. May be repeated.",
     )
-    name = click.option("-c", "--channel", default="tetra", help="A preset or a channel file.")
+    name = click.option(
+        "-c",
+        "--channel",
+        multiple=True,
+        default=["tetra"],
+        help="A preset or a channel file. Several run in order.",
+    )
     return name(overrides(seed(command)))
 
 

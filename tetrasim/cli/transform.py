@@ -19,7 +19,7 @@ from tetrasim.wording import count
 @click.argument("folder", metavar="[DIR]", type=options.PATH, default="tetrasim-demo")
 @options.channel
 @overwrite
-def demo(folder: Path, channel: str, overrides: dict[str, Any], seed: int) -> None:
+def demo(folder: Path, channel: tuple[str, ...], overrides: dict[str, Any], seed: int) -> None:
     """Hear and see a sample clip before and after the channel."""
     from tetrasim.audio.reading import DEMO_CLIP, read_audio
     from tetrasim.audio.writing import write_audio
@@ -33,7 +33,10 @@ def demo(folder: Path, channel: str, overrides: dict[str, Any], seed: int) -> No
     received = simulate(clean, rate, seed=seed, key="before.wav")
     write_audio(folder / "before.wav", clean, rate)
     write_audio(folder / "after.wav", received.audio, received.rate)
-    both = [("Before", clean, rate), (f"After {channel}", received.audio, received.rate)]
+    both = [
+        ("Before", clean, rate),
+        (f"After {' + '.join(channel)}", received.audio, received.rate),
+    ]
     save(spectrograms(both), folder / "spectrograms.png")
     click.echo(f"Listen to  {folder / 'before.wav'}  and  {folder / 'after.wav'}")
     click.echo(f"Look at    {folder / 'spectrograms.png'}")
@@ -50,7 +53,7 @@ def demo(folder: Path, channel: str, overrides: dict[str, Any], seed: int) -> No
 def run(
     source: str,
     target: str,
-    channel: str,
+    channel: tuple[str, ...],
     overrides: dict[str, Any],
     seed: int,
     rate: int | None,
@@ -65,13 +68,13 @@ def run(
 
     format_of(target)
     loaded = load_channel(channel, overrides=overrides, rate=rate)
-    claim(target, [source], loaded.files)
+    claim(target, [source], loaded.sources, loaded.files)
     with open_audio(source, audio_channel, raw_rate) as stream:
         # A pipe has no name, and utterances must not share their noise.
         key = (
             Path(source).name if Path(source).is_file() and source != "-" else hash_samples(stream)
         )
-        result = loaded.stream(stream, Seeds(seed, key))
+        result = loaded.run(stream, Seeds(seed, key))
         if stream.warning:
             say(f"{source}: {stream.warning}")
     write_audio(target, result.audio, result.rate)
@@ -97,6 +100,9 @@ def _shard(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int
 )
 @click.option("--copies", type=int, default=1, help="Versions of each utterance, drawn anew.")
 @click.option("--suffix", default="", metavar="TEXT", help="Add this to each id and file name.")
+@click.option(
+    "--clean-targets", is_flag=True, help="Write the clean audio beside each output, aligned."
+)
 @options.reading
 @options.jobs
 @click.option(
@@ -106,7 +112,7 @@ def _shard(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int
 def corpus(
     source: Path,
     destination: Path,
-    channel: str,
+    channel: tuple[str, ...],
     overrides: dict[str, Any],
     rate: int | None,
     reading: Reading,
@@ -159,7 +165,7 @@ def corpus(
 @click.argument("name", required=False)
 def channels(name: str | None) -> None:
     """List the presets, or print one to start from."""
-    from tetrasim.channel import PRESETS, channel_file
+    from tetrasim.composition.files import PRESETS, channel_file
     from tetrasim.settings.tables import read_toml
 
     if name:

@@ -1,11 +1,13 @@
 """Speech codecs behind one interface. A new one is a module and a line in `CODECS`."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from tetrasim.codecs.base import Codec
 from tetrasim.errors import SettingError
-from tetrasim.settings.names import choose, load_object
+from tetrasim.settings.names import find_class
 
+ENTRY_POINTS = "tetrasim.codecs"
 CODECS = {
     "tetra": "codecs.tetra.codec:Tetra",
     "tetra-etsi": "codecs.etsi:EtsiPrograms",
@@ -20,14 +22,30 @@ CODECS = {
 }
 
 
+def find_codec(name: str) -> tuple[str, type[Codec]]:
+    """A codec's registered name and its class, which may be another package's."""
+    return find_class(name, CODECS, ENTRY_POINTS, Codec, "codec")  # type: ignore[type-abstract]
+
+
+def refuse_other_options(name: str, kind: type[Codec], options: Iterable[str]) -> None:
+    if unknown := set(options) - set(kind.options()):
+        own = ", ".join(kind.options()) or "no options"
+        raise SettingError(f"{min(unknown)}: does not apply to the codec {name}, which takes {own}")
+
+
 def open_codec(name: str, **options: Any) -> Codec:
-    """The codec of that name, ready to use. Raises `NotInstalledError` if it is not installed.
+    """The codec of that name, ready to encode and decode int16 samples.
+
+    Args:
+        name: As in a `codec` stage.
+        options: The codec's own, such as `bitrate`.
+
+    Raises:
+        NotInstalledError: Its library or program is missing.
 
     >>> open_codec("tetra").frame_samples
     240
     """
-    name = choose(name, CODECS, "codec")
-    kind = load_object(CODECS[name])
-    if unknown := [option for option in options if option not in kind.options]:
-        raise SettingError(f"{unknown[0]}: does not apply to the codec {name}")
+    name, kind = find_codec(name)
+    refuse_other_options(name, kind, options)
     return kind(name, **options)

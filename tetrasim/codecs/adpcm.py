@@ -52,8 +52,6 @@ class G726(_FFmpeg):
     FFmpeg's decoder wraps around where it overshoots full scale, so it needs that headroom.
     """
 
-    options = ("bitrate",)
-
     def __init__(self, name: str, bitrate: int = 32000) -> None:
         super().__init__(name)
         if bitrate not in _G726_BITRATES:

@@ -38,7 +38,6 @@ class Amr(Codec):
     With `dtx`, pauses are sent as comfort noise. Lost frames get the decoder's own concealment.
     """
 
-    options = ("dtx",)
     frame_bytes = 32
     delay = 39  # measured: 40 of look-ahead, less about one that its high-pass filters lead by
 
@@ -72,6 +71,6 @@ class Amr(Codec):
         return speech.ravel()
 
     def flip(self, frames: np.ndarray, errors: np.ndarray) -> np.ndarray:
-        damaged, packed = frames.copy(), np.packbits(errors, axis=1)
-        damaged[:, 1 : 1 + packed.shape[1]] ^= packed  # the first byte is the header
-        return damaged
+        return np.column_stack(
+            [frames[:, 0], super().flip(frames[:, 1:], errors)]
+        )  # not the header

@@ -64,8 +64,6 @@ def _fresh_library() -> Iterator[ctypes.CDLL]:
 class Codec2(UnconcealedCodec):
     """Codec 2 at 700 (mode 700C) to 3200 bit/s."""
 
-    options = ("bitrate",)
-
     def __init__(self, name: str, bitrate: int = 3200) -> None:
         super().__init__(name)
         if bitrate not in _MODES:

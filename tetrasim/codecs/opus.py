@@ -43,7 +43,6 @@ class Opus(Codec):
     A frame is the packet's length in two bytes, then the packet, then zeros.
     """
 
-    options = ("bitrate", "rate", "dtx")
     frame_bytes = 512
 
     def __init__(

@@ -14,6 +14,7 @@ from tetrasim.storage.files import AnyPath, printable
 from tetrasim.wording import count, first_of
 
 MANIFEST, FAILURES, LEFT_OUT = "manifest.jsonl", "failures.jsonl", "left-out.jsonl"
+CLEAN_MARK = ".clean"  # ends the name of a clean target, before the suffix of its format
 _MOST_SHOWN = 20
 
 
@@ -93,6 +94,8 @@ class UsedFiles:
             hashes = np.array([hash(inside + name) for name in names], np.int64)
             found = used[used.searchsorted(hashes).clip(max=len(used) - 1)] == hashes
             for name in (name for name, is_used in zip(names, found, strict=True) if not is_used):
+                if ours and Path(name).stem.endswith(CLEAN_MARK):
+                    continue
                 if is_audio_name(name):
                     account.leave_out(prefix + name, "audio that no listing names")
                 elif not ours:

@@ -92,7 +92,7 @@ class NewCorpus:
             if record.error:
                 tally.failures[utterance.id or record.key] = record.error
                 continue
-            tally.needed.update(hash(output.path) for output in record.outputs)
+            tally.needed.update(hash(path) for output in record.outputs for path, _ in output.files)
             audio, length = utterance.audio, record.outputs[0].duration
             try:
                 audio.span(length)

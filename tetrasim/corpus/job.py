@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tetrasim.channel import Channel, load_channel
+from tetrasim.channel import Channel, ChannelSource, load_channel
 from tetrasim.corpus import migration
 from tetrasim.corpus.account import Account, LeftOut
 from tetrasim.corpus.destination import NewCorpus
@@ -25,6 +25,7 @@ from tetrasim.corpus.worker import Outcome, Task, Worker, failure
 from tetrasim.errors import CorpusError, OutputError, SettingError, TetrasimError
 from tetrasim.settings.names import choose
 from tetrasim.storage.files import AnyPath
+from tetrasim.wording import count
 from tetrasim.workers.dask_pool import DaskPool
 from tetrasim.workers.pools import LocalPool, Pool, core_count, spread
 
@@ -67,11 +68,12 @@ class Summary:
 def transform_corpus(
     source: AnyPath,
     destination: AnyPath,
-    channel: Channel | AnyPath = "tetra",
+    channel: ChannelSource = "tetra",
     *,
     seed: int = 0,
     copies: int = 1,
     suffix: str = "",
+    clean_targets: bool = False,
     jobs: int | None = None,
     file_format: str | None = None,
     columns: Mapping[str, str] | None = None,
@@ -83,8 +85,31 @@ def transform_corpus(
     scheduler: str | None = None,
     progress: Callable[[Summary], None] = lambda _: None,
 ) -> Summary:
-    """Do what ``tetrasim corpus`` does. A recording that fails is logged, and the rest go on."""
-    channel = channel if isinstance(channel, Channel) else load_channel(channel)
+    """Do what ``tetrasim corpus`` does. A recording that fails is logged, and the rest go on.
+
+    Args:
+        source: A folder or a listing.
+        destination: A new folder, or that of an earlier run of the same job, which is resumed.
+        channel: As `load_channel` takes it.
+        seed: With each recording's id, it selects all that is random.
+        copies: How many versions of each utterance to make, each drawn anew.
+        suffix: Is added to each id and file name.
+        clean_targets: Also write each recording's clean audio, aligned with its outputs.
+        jobs: The number of processes, by default one for each core.
+        file_format: ``"flac"`` or ``"wav"``; by default FLAC, but WAV for LJSpeech.
+        columns: For a table, the names of its columns by role, such as ``{"text": "caption"}``.
+        root: Where the listing's relative paths start.
+        audio_channel: The track to take, counted from 0, instead of mixing down.
+        raw_rate: The sample rate of files without a header.
+        allow_shell: Run any command that the listing names.
+        shard: ``(i, n)`` does only part i of n.
+        scheduler: The address of a Dask scheduler, whose workers are used instead.
+        progress: Is called with the summary so far.
+
+    >>> transform_corpus("data/train", "data/train_radio", "tetra-field").failed  # doctest: +SKIP
+    0
+    """
+    channel = load_channel(channel)
     file_format = file_format and choose(file_format, ("flac", "wav"), "format")
     suffixes = _suffixes(suffix, copies)
     if not 0 <= shard[0] <= shard[1] > 0:
@@ -98,7 +123,9 @@ def transform_corpus(
     target = Path(os.path.realpath(destination))
     if listing.path.resolve().is_relative_to(target):
         raise OutputError(f"{source}: the source may not lie in the destination, {destination}")
-    plan, state = Plan(listing, target), State(target, f"{number}-of-{shards}")
+    clean_suffix = suffix if clean_targets else None
+    plan = Plan(listing, target, by_speaker=channel.follows_speaker, clean_suffix=clean_suffix)
+    state = State(target, f"{number}-of-{shards}")
     account = _account(listing, target)
 
     def mine() -> Iterator[Recording]:
@@ -107,6 +134,7 @@ def transform_corpus(
     with state.claimed():
         settings = {"seed": seed, "number of copies": copies, "suffix": suffix}
         settings |= {"format": file_format, "audio channel": audio_channel}
+        settings["choice of clean targets"] = clean_targets
         with state.alone():
             job = _agree_on_job(state, listing, plan, channel, settings)
         total = plan.recording_count if shards == 1 else sum(1 for _ in mine())
@@ -117,6 +145,7 @@ def transform_corpus(
             channel,
             seed,
             suffixes,
+            clean_suffix,
             job["format"],
             job["channel"],
             f"{target}{os.sep}",
@@ -126,18 +155,29 @@ def transform_corpus(
         size = max(1, min(jobs or core_count(), summary.total))
         pool: Pool = DaskPool(worker, scheduler) if scheduler else LocalPool(worker, size)
         with closing(pool), closing(Records(state.folder)) as earlier:
-            tasks = (Task(r, plan.stem(r), earlier.get(r.key)) for r in mine())
+            tasks = (_task(r, plan, earlier) for r in mine())
             _run_all(pool, tasks, state, summary, progress)
 
         with state.alone(), closing(Records(state.folder)) as finished:
-            everything = (Task(r, plan.stem(r), finished.get(r.key)) for r in plan.recordings())
+            everything = (_task(r, plan, finished) for r in plan.recordings())
             summary.listed = shards == 1 or all(_is_done(task, worker) for task in everything)
             if summary.listed:
                 corpus = NewCorpus(listing, state, finished, suffixes)
                 summary.failed += corpus.finish(account.left_out)
     for line in account.omissions():
         _log.warning("%s", line)
+    if plan.without_speaker:
+        _log.warning(
+            'The channel has per = "speaker", but no one speaker is known for %s; each drew its own.',
+            count(plan.without_speaker, "recording"),
+        )
     return summary
+
+
+def _task(recording: Recording, plan: Plan, records: Records) -> Task:
+    return Task(
+        recording, plan.stem(recording), records.get(recording.key), plan.speaker(recording)
+    )
 
 
 def _suffixes(suffix: str, copies: int) -> list[str]:
@@ -189,11 +229,12 @@ def _has_moved(state: State, plan: Plan) -> bool:
     with closing(Records(state.folder)) as records, suppress(TetrasimError, OSError):
         held = {r.key for r in records if any((state.root / o.path).exists() for o in r.outputs)}
         known = [recording for recording in plan.recordings() if recording.key in held]
-        for key, _, audio in itertools.islice(known, _COMPARED_AFTER_A_MOVE):
-            record = records.get(key)
+        for recording in itertools.islice(known, _COMPARED_AFTER_A_MOVE):
+            task = _task(recording, plan, records)
+            record = task.earlier
             assert record
-            same = record.digest == audio.digest()
-            if not (same if record.digest else migration.still_holds(record, audio)):
+            same = record.digest == task.digest()
+            if not (same if record.digest else migration.still_holds(record, recording.audio)):
                 return False
         return len(known) == len(held)
     return False
@@ -208,7 +249,7 @@ def _run_all(
 ) -> None:
     def died(task: Task) -> Outcome:
         reason = "its worker died twice, perhaps for lack of memory"
-        return failure(task.recording, reason, task.recording.audio.stamp())
+        return failure(task.recording, reason, task.stamp())
 
     progress(summary)
     for batch in spread(pool, tasks, died):
@@ -229,7 +270,7 @@ def _run_all(
 
 def _is_done(task: Task, worker: Worker) -> bool:
     """Whether some shard has dealt with a recording as it is now."""
-    stamp = task.recording.audio.stamp()
+    stamp = task.stamp()
     if task.earlier and task.earlier.error:
         return task.earlier.stamp == stamp
     return bool(worker.kept(task, stamp))

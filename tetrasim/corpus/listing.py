@@ -44,7 +44,7 @@ class Utterance(NamedTuple):
         return whole._replace(offset=self.offset, duration=self.duration)
 
 
-class Output(msgspec.Struct, array_like=True, gc=False):
+class Output(msgspec.Struct, array_like=True, omit_defaults=True, gc=False):
     """A file that a job wrote."""
 
     path: str  # relative to the destination
@@ -53,6 +53,13 @@ class Output(msgspec.Struct, array_like=True, gc=False):
     rate: int
     drawn: dict[str, Any]
     events: dict[str, Any]
+    clean: tuple[str, int] | None = None  # the path and the size of its clean target
+    lost: list[list[float]] | None = None  # with a clean target, as in `Result`
+
+    @property
+    def files(self) -> list[tuple[str, int]]:
+        """The path and the size of each file that belongs to it."""
+        return [(self.path, self.size), *filter(None, [self.clean])]
 
     @property
     def duration(self) -> float:

@@ -15,13 +15,15 @@ from tetrasim.corpus.ledger import AudioLedger, ListingLedger, digest_of
 from tetrasim.corpus.state import Record, Records, State
 from tetrasim.storage.files import stamp
 
-_ALGORITHMS_THEN = {"LevelStage": 1, "Noise": 2}  # of the stages that have changed since
+# A stage was known by the name of its class, which but for these was its type's in title case.
+_CLASSES_THEN = {"level": "LevelStage", "codec": "CodecStage", "push-to-talk": "PushToTalk"}
+_ALGORITHMS_THEN = {"level": 1, "noise": 2}  # of the stages that have changed since
 _READ_ALIKE = (".wav", ".flac", ".sph")  # of others, such as chained Ogg, more may be read now
 
 
 def _fingerprint_then(channel: Channel) -> str:
     identities = [
-        [name, kind, _ALGORITHMS_THEN.get(kind, algorithm), *rest]
+        [name, _CLASSES_THEN.get(kind, kind.title()), _ALGORITHMS_THEN.get(kind, algorithm), *rest]
         for name, kind, algorithm, *rest in channel.identities()
     ]
     return hashlib.sha256(json.dumps(identities, sort_keys=True).encode()).hexdigest()
@@ -35,7 +37,7 @@ def _drew_a_links_rate(record: Record) -> bool:
 
 def upgraded_job(job: dict[str, Any], source: str, channel: Channel) -> dict[str, Any]:
     """The settings as they would be stored now. Nothing is changed on disk."""
-    job = job | {"suffix": ""}
+    job = job | {"suffix": "", "choice of clean targets": False}
     if job.get("channel") == _fingerprint_then(channel):
         job["channel"] = channel.fingerprint()
     if job.get("source") in [os.path.join(source, name) for name in (MANIFEST, "manifest.json")]:
@@ -45,7 +47,7 @@ def upgraded_job(job: dict[str, Any], source: str, channel: Channel) -> dict[str
 
 def upgrade_files(state: State, channel: Channel) -> None:
     """Note what was written, and withdraw the records of what would now come out otherwise."""
-    changed = _fingerprint_then(channel) != channel.fingerprint()
+    changed = any(kind in _ALGORITHMS_THEN for _, kind, *_ in channel.identities())
     with closing(Records(state.folder)) as records:
         AudioLedger(state.root).note(o.path for record in records.history() for o in record.outputs)
         outdated = [r for r in records if r.outputs and (changed or _drew_a_links_rate(r))]

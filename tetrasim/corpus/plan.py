@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import os
 import re
+import sys
 import unicodedata
 from array import array
 from collections.abc import Iterator
@@ -11,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from tetrasim.corpus.account import RealPaths
-from tetrasim.corpus.listing import Listing, Recording
+from tetrasim.corpus.account import CLEAN_MARK, RealPaths
+from tetrasim.corpus.listing import Listing, Recording, Utterance
 from tetrasim.errors import CorpusError, OutputError
 
 _UNSAFE = re.compile(r'[\x00-\x1f<>:"|?*\ud800-\udfff]')
@@ -47,8 +48,12 @@ def _repeated(hashes: np.ndarray) -> set[int]:
 class Plan:
     """One pass over a listing that keeps a few hashes a row, so that millions of rows fit."""
 
-    def __init__(self, listing: Listing, destination: Path) -> None:
-        self._listing = listing
+    def __init__(
+        self, listing: Listing, destination: Path, *, by_speaker: bool, clean_suffix: str | None
+    ) -> None:
+        """`clean_suffix` is what outputs' names gain, if clean targets are written beside them."""
+        self._listing, self._clean_suffix = listing, clean_suffix
+        self._speakers: dict[int, str | None] = {}  # by the hash of a recording's key
         inside = os.path.join(os.path.realpath(destination), "")
         hashes, real = array("q"), RealPaths()
         for utterance in listing.utterances():
@@ -56,6 +61,8 @@ class Plan:
             for path in recording.audio.files:
                 if real(path).startswith(inside):
                     raise OutputError(f"{path}: an input may not lie in the destination")
+            if by_speaker and utterance.id is not None:
+                self._note_speaker(utterance)
             stem = spelling(safe_stem(recording.stem))
             name = hash(utterance.id) if utterance.id is not None else -len(hashes)
             hashes.extend((name, hash(recording), hash(recording.key), stem))
@@ -70,6 +77,21 @@ class Plan:
         self._contested = _repeated(stems[self._first])
         self._refuse_repeats(_repeated(ids), (u.id for u in listing.utterances()))
         self._refuse_repeats(_repeated(keys[self._first]), (r.key for r in self.recordings()))
+
+    def _note_speaker(self, utterance: Utterance) -> None:
+        key, speaker = hash(utterance.recording.key), utterance.speaker
+        name = None if speaker in (None, "") else sys.intern(str(speaker))
+        if self._speakers.setdefault(key, name) != name:
+            self._speakers[key] = None
+
+    def speaker(self, recording: Recording) -> str | None:
+        """Who speaks in it, if that matters to the channel and is one known person."""
+        return self._speakers.get(hash(recording.key))
+
+    @property
+    def without_speaker(self) -> int:
+        """How many recordings lack the speaker that the channel would follow."""
+        return sum(name is None for name in self._speakers.values())
 
     def _refuse_repeats(self, suspects: set[int], names: Iterator[str]) -> None:
         seen = set()
@@ -86,6 +108,7 @@ class Plan:
     def stem(self, recording: Recording) -> str:
         """The output's path without a suffix. Recordings that want the same all gain a tag."""
         stem = safe_stem(recording.stem)
-        if self._contested and spelling(stem) in self._contested:
-            return tagged(stem, recording.key)
-        return stem
+        is_contested = self._contested and spelling(stem) in self._contested
+        suffix = self._clean_suffix
+        like_a_target = suffix is not None and (stem + suffix).lower().endswith(CLEAN_MARK)
+        return tagged(stem, recording.key) if is_contested or like_a_target else stem

@@ -7,11 +7,15 @@ import platform
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote
 
+import numpy as np
 from msgspec.structs import replace
 
+from tetrasim.audio.resampling import gather
 from tetrasim.audio.writing import encode_audio
 from tetrasim.channel import Channel
+from tetrasim.corpus.account import CLEAN_MARK
 from tetrasim.corpus.ledger import AudioLedger, foreign
 from tetrasim.corpus.listing import Output, Recording
 from tetrasim.corpus.migration import still_holds
@@ -25,6 +29,14 @@ class Task(NamedTuple):
     recording: Recording
     stem: str
     earlier: Record | None
+    speaker: str | None  # if the channel follows it
+
+    def stamp(self) -> str:
+        """As its audio's. Another speaker means another radio, so that counts too."""
+        return self.recording.audio.stamp() + quote(self.speaker or "", errors="surrogatepass")
+
+    def digest(self) -> str:
+        return self.recording.audio.digest() + quote(self.speaker or "", errors="surrogatepass")
 
 
 class Outcome(NamedTuple):
@@ -51,6 +63,7 @@ class Worker:
     channel: Channel
     seed: int
     suffixes: list[str]  # one for each copy
+    clean_suffix: str | None  # of the clean target that the copies share, if one is wanted
     file_format: str
     fingerprint: str  # of the channel
     root: str  # absolute, without links, ending in a separator
@@ -74,7 +87,7 @@ class Worker:
     def __call__(self, tasks: list[Task]) -> list[Outcome]:
         ledger, outcomes = self._ledger, []
         for task in tasks:
-            stamp = task.recording.audio.stamp()  # first, so that an edit meanwhile is noticed
+            stamp = task.stamp()  # first, so that an edit meanwhile is noticed
             try:
                 outcomes.append(self.kept(task, stamp) or self._run(task, stamp, ledger))
             except _WriteError as error:
@@ -92,12 +105,14 @@ class Worker:
         try:
             if not earlier or earlier.error:
                 return None
-            sizes = [(path, os.path.getsize(self.root + path)) for path in self._paths(task)]
-            if sizes != [(output.path, output.size) for output in earlier.outputs]:
+            if [output.path for output in earlier.outputs] != self._paths(task):
+                return None
+            files = (file for output in earlier.outputs for file in output.files)
+            if any(os.path.getsize(self.root + path) != size for path, size in files):
                 return None
             if earlier.stamp == stamp:
                 return Outcome(None, kept=True)
-            digest = audio.digest()
+            digest = task.digest()
             same = earlier.digest == digest if earlier.digest else still_holds(earlier, audio)
         except (TetrasimError, OSError):
             return None  # doing it again names the cause
@@ -105,20 +120,30 @@ class Worker:
 
     def _run(self, task: Task, stamp: str, ledger: AudioLedger) -> Outcome:
         key, _, audio = task.recording
-        digest, outputs = audio.digest(), []
+        digest, outputs = task.digest(), list[Output]()
         with audio.open() as stream:
             for copy, path in enumerate(self._paths(task)):
-                x, rate, drawn, events = self.channel.stream(stream, Seeds(self.seed, key, copy))
+                result = self.channel.run(stream, Seeds(self.seed, key, copy, task.speaker))
+                x, rate = result.audio, result.rate
                 if not len(x):
                     raise AudioError("holds no samples")
-                data = encode_audio(x, rate, self.file_format)
-                self._write(path, data, task.recording, ledger)
-                outputs.append(Output(path, len(data), len(x), rate, drawn, events))
+                size = self._write(path, x, rate, task.recording, ledger)
+                outputs.append(Output(path, size, len(x), rate, result.drawn, result.events))
+                if self.clean_suffix is not None:
+                    outputs[-1].lost = result.lost.round(6).tolist()
+            if self.clean_suffix is not None:
+                path = f"{task.stem}{self.clean_suffix}{CLEAN_MARK}.{self.file_format}"
+                size = self._write(path, gather(stream, rate)[0], rate, task.recording, ledger)
+                for output in outputs:
+                    output.clean = path, size
             warning = stream.warning and printable(f"{audio.path}: {stream.warning}")
         return Outcome(Record(key, stamp, outputs, warning=warning, digest=digest))
 
-    def _write(self, path: str, data: bytes, recording: Recording, ledger: AudioLedger) -> None:
-        target = self.root + path
+    def _write(
+        self, path: str, x: np.ndarray, rate: int, recording: Recording, ledger: AudioLedger
+    ) -> int:
+        """Returns the file's size."""
+        data, target = encode_audio(x, rate, self.file_format), self.root + path
         if os.path.lexists(target):
             if any(os.path.realpath(f).startswith(self.root) for f in recording.audio.files):
                 raise AudioError("an input may not lie in the destination")
@@ -134,3 +159,4 @@ class Worker:
             if error.errno == errno.ENAMETOOLONG:
                 raise
             raise _WriteError(error) from None
+        return len(data)

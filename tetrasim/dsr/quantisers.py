@@ -116,7 +116,14 @@ def _read(path: Path) -> DsrCodebooks:
 
 
 def load_dsr_codebooks(path: AnyPath | None = None) -> DsrCodebooks:
-    """Codebooks from a file, or the shipped ones, which are for ES 201 108 at 8 kHz."""
+    """Codebooks for a `DsrScheme`.
+
+    Args:
+        path: What ``tetrasim dsr train`` wrote. The default is the shipped ones.
+
+    >>> load_dsr_codebooks().trained_for
+    ('es201108', 8000)
+    """
     return _read(Path(path)) if path else _read(_BUILTIN)._replace(trained_for=("es201108", 8000))
 
 

@@ -16,11 +16,14 @@ _SENDING = re.compile(r"(?:(replicas|double)([48])|(interleave|spread))-(60|120|
 
 
 class DsrScheme:
-    """A way of sending features and of repairing what is lost, named ``SENDING+REPAIR``.
+    """A way of sending features and of repairing what is lost.
 
-    SENDING is ``replicas4``, ``replicas8``, ``double4``, ``double8``, ``interleave`` or ``spread``,
-    with ``-60``, ``-120`` or ``-200`` ms; without it, packets are those of RFC 3557. REPAIR is
-    ``none``, ``repetition`` (the default), ``interpolation``, ``weighted`` or ``mmse``.
+    Args:
+        name: ``SENDING+REPAIR``. SENDING is ``replicas4``, ``replicas8``, ``double4``,
+            ``double8``, ``interleave`` or ``spread``, with ``-60``, ``-120`` or ``-200`` ms;
+            without it, packets are those of RFC 3557. REPAIR is ``none``, ``repetition`` (the
+            default), ``interpolation``, ``weighted`` or ``mmse``.
+        codebooks: From `load_dsr_codebooks`; by default the shipped ones.
 
     >>> DsrScheme("double8-200+weighted").bit_rate
     5200

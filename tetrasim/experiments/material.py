@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,8 @@ from tetrasim.asr.pipeline import by_speaker
 from tetrasim.audio.levels import amplitude
 from tetrasim.audio.resampling import resample
 from tetrasim.audio.spectra import RATE
-from tetrasim.channel import PRESETS, Channel, load_channel, preset_name
+from tetrasim.channel import Channel, load_channel
+from tetrasim.composition.files import PRESETS, preset_name
 from tetrasim.corpus.formats import open_listing
 from tetrasim.corpus.listing import Listing, Utterance
 from tetrasim.corpus.loading import Spoken, distinct_utterances, load_utterances
@@ -78,7 +80,7 @@ class Material:
 
     def __post_init__(self) -> None:
         self._speech: dict[str, list[Spoken]] = {}
-        self._channels: dict[str, list[Channel]] = {}
+        self._channels: dict[str, Channel] = {}
         self._keys: dict[str, str] = {}
         self.listings: dict[str, Listing] = {}
 
@@ -141,9 +143,7 @@ class Material:
     def channel_key(self, name: str) -> str:
         kind, radio = self.split_fit(name)
         if not kind:
-            return key_of(
-                [channel.fingerprint() for channel in self.channels(name)], self.recipe.seed
-            )
+            return key_of(self.channel(name).fingerprint(), self.recipe.seed)
         return key_of(
             kind, self.channel_key(radio), self._radio(radio).codec, self.speech_key("train")
         )
@@ -151,30 +151,34 @@ class Material:
     def fitted_file(self, name: str) -> Path:
         return self.cache / f"{self.split_fit(name)[0]}-{self.channel_key(name)}.toml"
 
-    def channels(self, name: str) -> list[Channel]:
-        """What speech goes through, in order. A fitted channel must have been made by `fit`."""
-        if name == CLEAN or name in self.recipe.data.recorded:
-            return []
-        if name not in self._channels and self.split_fit(name)[0]:
-            self._channels[name] = [load_channel(self.fitted_file(name))]
-        elif name not in self._channels:
-            radio = self._radio(name)
-            *earlier, last = (preset_name(c) or self.folder / c for c in radio.channels)
-            self._channels[name] = [
-                *map(load_channel, earlier),
-                load_channel(last, overrides=radio.set),
-            ]
+    def channel(self, name: str) -> Channel:
+        """What speech goes through. A fitted channel must have been made by `fit`."""
+        if name not in self._channels:
+            self._channels[name] = self._load(name)
         return self._channels[name]
 
-    def through(self, name: str, x: np.ndarray, rate: int, key: str) -> tuple[np.ndarray, int]:
-        for copy, channel in enumerate(self.channels(name)):
-            x = channel(x, rate, seed=self.recipe.seed, key=key, copy=copy)
-            rate = channel.output_rate(rate)
-        return x, rate
+    def _load(self, name: str) -> Channel:
+        if name == CLEAN or name in self.recipe.data.recorded:
+            return Channel([])
+        if self.split_fit(name)[0]:
+            return load_channel(self.fitted_file(name))
+        radio = self._radio(name)
+        *earlier, last = (preset_name(c) or self.folder / c for c in radio.channels)
+        return load_channel([*earlier, load_channel(last, overrides=radio.set)])
+
+    def through(
+        self, name: str, x: np.ndarray, rate: int, key: str, speaker: Any = None
+    ) -> tuple[np.ndarray, int]:
+        result = self.channel(name).simulate(
+            x, rate, seed=self.recipe.seed, key=key, speaker=speaker
+        )
+        return result.audio, result.rate
 
     def heard(self, name: str, part: str) -> Iterator[Spoken]:
         """A set of speech after a channel."""
-        return ((u, *self.through(name, x, rate, u.id)) for u, x, rate in self.speech(part))
+        return (
+            (u, *self.through(name, x, rate, u.id, u.speaker)) for u, x, rate in self.speech(part)
+        )
 
     def fit(self, name: str) -> None:
         """Measure a radio as a black box, with the probe or with training speech alone."""

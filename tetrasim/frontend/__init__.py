@@ -23,8 +23,11 @@ def frontend_rate(frontend: str, rate: int) -> int:
 def extract_features(audio: np.ndarray, rate: int, frontend: str = "htk") -> np.ndarray:
     """Float32 features, one row every 10 ms, of audio in ±1. Under 25 ms there are no rows.
 
-    ``htk`` gives 39 values with the utterance's mean removed. ``es201108`` and ``afe`` give the
-    standards' 14: c1 to c12, c0 and the log energy.
+    Args:
+        audio: Floats in ±1, or int16.
+        rate: Its sample rate.
+        frontend: ``htk`` gives 39 values with the utterance's mean removed. ``es201108`` and
+            ``afe`` give the standards' 14: c1 to c12, c0 and the log energy.
 
     >>> extract_features(np.zeros(16000), 16000).shape
     (98, 39)

@@ -24,7 +24,17 @@ _PAIRS_FOR_EACH_UNKNOWN = 2
 
 
 class Codebook(NamedTuple):
-    """A mixture of diagonal Gaussians, with arrays of shape (entries,) and (entries, features)."""
+    """What clean features are like: a mixture of diagonal Gaussians.
+
+    Attributes:
+        weights: Of the shape (entries,).
+        means: Of the shape (entries, features).
+        variances: Of the same shape.
+
+    >>> clean = np.random.default_rng(0).normal(size=(500, 13))
+    >>> Codebook.from_features([clean], entries=8).means.shape
+    (8, 13)
+    """
 
     weights: np.ndarray
     means: np.ndarray
@@ -173,10 +183,18 @@ def maximise_likelihood(x: np.ndarray, codebook: Codebook) -> np.ndarray:
 def compensate(
     utterances: Sequence[np.ndarray], codebook: Codebook, method: str = "cmc"
 ) -> list[np.ndarray]:
-    """Compensate the features (frames, features) of one speaker's utterances, or of a single one.
+    """Bring features that came through a channel closer to the clean ones.
 
-    ``cmvn`` matches the mean and the variance. ``cmc`` does that, and then maximises the
-    likelihood. ``cmc-mlr`` is the paper's regression, for each utterance on its own.
+    Args:
+        utterances: The features (frames, features) of one speaker's utterances, or of a single one.
+        codebook: Of clean features.
+        method: ``cmvn`` matches the mean and the variance. ``cmc`` does that, and then maximises
+            the likelihood. ``cmc-mlr`` is the paper's regression, for each utterance on its own.
+
+    >>> clean = np.random.default_rng(0).normal(size=(500, 13))
+    >>> (y,) = compensate([3 * clean + 5], Codebook.from_features([clean]), "cmvn")
+    >>> round(float(y.mean())), round(float(y.std()))
+    (0, 1)
     """
     method = choose(method, METHODS, "compensation")
     for x in utterances:

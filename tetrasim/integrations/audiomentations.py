@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from audiomentations.core.transforms_interface import BaseWaveformTransform
 
-from tetrasim.integrations.common import Rank, channel_name, each_row, named_channel
-from tetrasim.storage.files import AnyPath
+from tetrasim.channel import ChannelSource
+from tetrasim.integrations.common import Rank, check_chance, each_row, prepared
 
 
 class RadioChannel(BaseWaveformTransform):
@@ -21,13 +21,13 @@ class RadioChannel(BaseWaveformTransform):
 
     def __init__(
         self,
-        channel: AnyPath = "tetra-field",
+        channel: ChannelSource = "tetra-field",
         overrides: Mapping[str, Any] | None = None,
         p: float = 0.5,
     ) -> None:
-        super().__init__(p)
-        self.channel = channel_name(channel, overrides)
-        self.overrides = dict(overrides or {})
+        super().__init__(check_chance(p))
+        self.channel, self.overrides = channel, dict(overrides or {})  # the library shows these
+        self._channel = prepared(channel, overrides)
         self._rank = Rank()
 
     def randomize_parameters(self, samples: np.ndarray, sample_rate: int) -> None:
@@ -35,5 +35,5 @@ class RadioChannel(BaseWaveformTransform):
         self.parameters["copy"] = self._rank.copy_number(random.getrandbits(62))
 
     def apply(self, samples: np.ndarray, sample_rate: int) -> np.ndarray:
-        channel = named_channel(self.channel, self.overrides, sample_rate)
+        channel = self._channel.at_rate(sample_rate)
         return each_row(channel, samples, sample_rate, "frozen alike", copy=self.parameters["copy"])

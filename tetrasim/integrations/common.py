@@ -1,43 +1,44 @@
 """What all the adapters share."""
 
-import functools
-import json
+import numbers
 import os
 import sys
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tetrasim.channel import Channel, channel_file, load_channel, preset_name
-from tetrasim.storage.files import AnyPath, stamp
+from tetrasim.channel import Channel, ChannelSource, load_channel
+from tetrasim.errors import SettingError
+from tetrasim.numerics.seeds import Seeds
 
 
-@functools.lru_cache(maxsize=32)
-def _load(source: str, overrides: str, rate: int | None, _: object) -> Channel:
-    return load_channel(source, overrides=json.loads(overrides), rate=rate)
+def prepared(source: ChannelSource, overrides: Mapping[str, Any] | None) -> Channel:
+    """A channel, checked and compiled before any workers start."""
+    channel = load_channel(source, overrides=overrides)
+    channel.warm_up()
+    return channel
 
 
-def channel_name(source: AnyPath, overrides: Mapping[str, Any] | None) -> str:
-    """Check a channel and compile it before workers start. The name holds in any working folder."""
-    name = preset_name(source) or str(Path(source).absolute())
-    named_channel(name, overrides, None).warm_up()
-    return name
+def check_chance(p: float) -> float:
+    """The `p` of an adapter."""
+    if not isinstance(p, numbers.Real) or not 0 <= p <= 1:
+        raise SettingError(f"p: must be from 0 to 1, not {p!r}")
+    return float(p)
 
 
-def named_channel(name: str, overrides: Mapping[str, Any] | None, rate: int | None) -> Channel:
-    """A channel with its output at `rate`, loaded once in each process."""
-    return _load(
-        name,
-        json.dumps(overrides and dict(overrides), default=str),
-        rate,
-        stamp(channel_file(name)),
-    )
+def is_chosen(p: float, seed: int, key: str, copy: int) -> bool:
+    """Whether an item goes through the channel."""
+    return p == 1 or Seeds(seed, key, copy).fraction("p") < p
+
+
+def for_speaker(key: str, copy: int, speaker: object) -> tuple[str, int]:
+    """The key and the copy for a loop, whose copy changes all the time and a talker's radio never."""
+    return (key, copy) if speaker is None else (f"{key}/{copy}", 0)
 
 
 def each_row(
-    channel: Channel, samples: np.ndarray, rate: int, key: str | None = None, **seeds: int
+    channel: Channel, samples: np.ndarray, rate: int, key: str | None = None, **seeds: Any
 ) -> np.ndarray:
     """Transform (samples,), or each channel of (channels, samples) on its own."""
     if samples.ndim != 2:

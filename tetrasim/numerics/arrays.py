@@ -31,3 +31,13 @@ def runs(flags: np.ndarray) -> np.ndarray:
     edged = np.zeros(len(flags) + 2, bool)
     edged[1:-1] = flags
     return (edged[1:] != edged[:-1]).nonzero()[0].reshape(-1, 2)
+
+
+def merged(spans: np.ndarray) -> np.ndarray:
+    """Rows of (start, end) in order, with those that touch joined and the empty ones left out."""
+    spans = spans[spans[:, 1] > spans[:, 0]]
+    starts, ends = np.sort(spans[:, 0]), np.sort(spans[:, 1])
+    breaks = np.flatnonzero(starts[1:] > ends[:-1])
+    return np.column_stack(
+        [np.append(starts[:1], starts[breaks + 1]), np.append(ends[breaks], ends[-1:])]
+    )

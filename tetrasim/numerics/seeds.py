@@ -22,9 +22,18 @@ class Seeds:
     `key` may be a function, which is called only if something random is needed.
     """
 
-    def __init__(self, seed: int, key: str | Callable[[], str], copy: int = 0) -> None:
-        self._prefix = f"{operator.index(seed)}\0{operator.index(copy)}\0"
-        self._key = key
+    def __init__(
+        self, seed: int, key: str | Callable[[], str], copy: int = 0, speaker: object = None
+    ) -> None:
+        self._seed, self._copy = operator.index(seed), operator.index(copy)
+        self._prefix = f"{self._seed}\0{self._copy}\0"
+        self._key, self._speaker = key, speaker
+
+    def of_speaker(self) -> "Seeds":
+        """What all of the speaker's utterances share. Without a speaker, the utterance is its own."""
+        if self._speaker is None or self._speaker == "":
+            return self
+        return Seeds(self._seed, f"speaker\0{self._speaker}", self._copy)
 
     def _bits(self, purpose: str) -> int:
         if callable(self._key):

@@ -46,9 +46,8 @@ def _listen(
 
 def _words(values: Mapping[str, Any], stage: str) -> list[str]:
     """What was drawn for a stage or happened in it."""
-    own = (
-        (name.partition(".")[2], v) for name, v in values.items() if name.startswith(stage + ".")
-    )
+    prefix = f"{stage}."
+    own = [(name.removeprefix(prefix), v) for name, v in values.items() if name.startswith(prefix)]
     return [f"{name} = {v:.4g}" if isinstance(v, float) else f"{name} = {v}" for name, v in own]
 
 
@@ -71,7 +70,7 @@ def _harmonics(channel: Channel, seeds: Seeds, speech_db: float) -> Section:
     for place, step_db in enumerate((-10, 0, 10)):
         level_db = round(min(max(speech_db, -70) + step_db, -4))
         tone = amplitude(level_db + 3) * np.sin(2 * np.pi * _TONE_HZ * np.arange(2 * RATE) / RATE)
-        result = channel.stream(ArrayBlocks(tone, RATE), seeds)
+        result = channel.run(ArrayBlocks(tone, RATE), seeds)
         found = harmonic_levels(resample(result.audio, result.rate, RATE), _TONE_HZ, RATE).clip(-90)
         orders = np.arange(2, len(found) + 2)
         axes.bar(orders + (place - 1) / 4, found + 90, 0.25, -90, label=f"tone at {level_db} dB")
@@ -94,19 +93,21 @@ def inspection(
         def observe(x: np.ndarray, context: Context) -> None:
             steps.append((x[: _SHOWN_SECONDS * context.rate].copy(), context))
 
-        result = channel.stream(stream, seeds, observe)
+        result = channel.run(stream, seeds, observe)
         shown_rate = min(stream.rate, 2 * RATE)
 
     versions = {"simulated": fit_length(resample(result.audio, result.rate, RATE), len(clean))}
-    rows = [
-        [name, f"{v:.4g}" if isinstance(v, float) else str(v)] for name, v in result.events.items()
-    ]
+    ran = tuple(f"{context.name}." for _, context in steps)
+    choices = {name: value for name, value in result.drawn.items() if not name.startswith(ran)}
+    facts = (choices | result.events).items()
+    rows = [[name, f"{v:.4g}" if isinstance(v, float) else str(v)] for name, v in facts]
     sections = [_listen("Clean", *read_audio(clean_path, shown_rate))]
     for x, context in steps:
         notes = [f"{context.rate} Hz", *_words(result.drawn | result.events, context.name)]
-        notes += ["lost frames are marked at the top"] if len(context.gaps()) else []
+        gaps = context.losses.gaps() if context.losses else ()
+        notes += ["lost frames are marked at the top"] if len(gaps) else []
         sections.append(
-            _listen(f"After {context.name}", x, context.rate, "; ".join(notes), gaps=context.gaps())
+            _listen(f"After {context.name}", x, context.rate, "; ".join(notes), gaps=gaps)
         )
     if received_path is not None:
         received = read_audio(received_path, RATE)[0][: MOST_RECEIVED_SECONDS * RATE]

@@ -17,7 +17,8 @@ _MAX_DEPTH = 16
 _MAX_COMBINATIONS = 256
 
 
-def _is_draw(tree: Any) -> bool:
+def is_draw(tree: Any) -> bool:
+    """Whether a value is yet to be drawn."""
     return isinstance(tree, dict) and ("uniform" in tree or "choice" in tree)
 
 
@@ -35,7 +36,7 @@ def extremes(tree: Any, path: str = "") -> list[Any]:
         raise SettingError(f"{path.partition('.')[0]}: nested too deeply")
     if isinstance(tree, float) and not math.isfinite(tree):
         raise SettingError(f"{path}: {tree} is not a finite number")
-    if _is_draw(tree):
+    if is_draw(tree):
         return _extremes_of_draw(tree, path)
     if not isinstance(tree, _BRANCHES):
         return [tree]
@@ -102,7 +103,7 @@ def draw(
     """
     if not isinstance(tree, _BRANCHES):
         return tree
-    if not _is_draw(tree):
+    if not is_draw(tree):
         result, tag = tree.copy(), None
         if isinstance(tree, dict) and "type" in tree:
             tag = draw(tree["type"], str, fraction, drawn, _join(path, "type"))

@@ -39,22 +39,22 @@ class NameOrPath(str):
 
 
 class Given(str):
-    """Text from an override, where a path is relative to the working folder and not to the file."""
+    """Text from an override, where a path starts at the override's folder and not at the file's."""
 
     folder: Path
 
 
-def given(tree: Any) -> Any:
-    """Mark all text in a tree as `Given` here and now."""
+def given(tree: Any, folder: Path) -> Any:
+    """Mark all text in a tree as `Given` in a folder."""
     if isinstance(tree, dict):
         # msgspec tells a union's members by a `type` that is exactly a str.
-        return {name: value if name == "type" else given(value) for name, value in tree.items()}
+        return {name: v if name == "type" else given(v, folder) for name, v in tree.items()}
     if isinstance(tree, list | tuple):
-        return [given(value) for value in tree]
+        return [given(value, folder) for value in tree]
     if not isinstance(tree, str | Path):
         return tree.tolist() if hasattr(tree, "tolist") else tree  # NumPy's numbers
     text = Given(tree)
-    text.folder = Path.cwd()
+    text.folder = getattr(tree, "folder", folder)
     return text
 
 

@@ -1,5 +1,9 @@
 """Stages: audio in, audio out. A new one is a module and a line in `STAGES`."""
 
+from tetrasim.settings.names import find_class
+from tetrasim.stages.base import Stage
+
+ENTRY_POINTS = "tetrasim.stages"
 STAGES = {
     "resample": "stages.resample:Resample",
     "level": "stages.level:LevelStage",
@@ -14,3 +18,8 @@ STAGES = {
     "loss": "stages.loss:Loss",
     "sox": "stages.sox:Sox",
 }
+
+
+def find_stage(name: str) -> tuple[str, type[Stage]]:
+    """A type's registered name and its class, which may be another package's."""
+    return find_class(name, STAGES, ENTRY_POINTS, Stage, "type")

@@ -1,17 +1,18 @@
 """The `codec` stage: encoder, link and decoder."""
 
+import functools
 from pathlib import Path
+from typing import Any, ClassVar
 
+import msgspec
 import numpy as np
 
 from tetrasim.audio.samples import FULL_SCALE, limit, peak, to_float, to_pcm
-from tetrasim.codecs import open_codec
+from tetrasim.codecs import find_codec, open_codec, refuse_other_options
 from tetrasim.codecs.base import Codec
-from tetrasim.codecs.tetra.codebooks import CodebookSource
 from tetrasim.link.links import Link
+from tetrasim.settings.names import package_of
 from tetrasim.stages.base import Context, Stage
-
-_OPTIONS = ("codebooks", "dtx", "bitrate", "rate")
 
 
 def _version(part: Codec | Link | None) -> str:
@@ -20,21 +21,33 @@ def _version(part: Codec | Link | None) -> str:
 
 
 class CodecStage(Stage, frozen=True, kw_only=True, dict=True):
-    """Encode and decode with the codec `name`, at the codec's own sample rate."""
+    """Encode and decode with the codec `name`, at the codec's own sample rate.
+
+    Each codec has a variant of this class, with its options as further fields.
+    """
+
+    codec_class: ClassVar[type[Codec]]
 
     name: str = "tetra"
-    codebooks: CodebookSource | None = None
-    dtx: bool | None = None
-    bitrate: int | None = None
-    rate: int | None = None
     link: Link | None = None
 
-    @property
+    @classmethod
+    def variant(cls, fields: dict[str, Any]) -> type[Stage]:
+        name, kind = find_codec(fields.get("name", "tetra"))
+        refuse_other_options(name, kind, fields.keys() - {"name", "link", "probability"})
+        return _variant(kind)
+
+    @classmethod
+    def packages(cls) -> list[str]:
+        return list(filter(None, [package_of(cls.codec_class)]))
+
+    def _options(self) -> dict[str, Any]:
+        values = {name: getattr(self, name) for name in self.codec_class.options()}
+        return {name: value for name, value in values.items() if value is not None}
+
+    @functools.cached_property
     def codec(self) -> Codec:
-        if "_codec" not in self.__dict__:
-            options = {o: getattr(self, o) for o in _OPTIONS if getattr(self, o) is not None}
-            self.__dict__["_codec"] = open_codec(self.name, **options)
-        return self.__dict__["_codec"]
+        return open_codec(self.name, **self._options())
 
     def working_rate(self, rate: int) -> int:
         return self.codec.rate
@@ -45,8 +58,8 @@ class CodecStage(Stage, frozen=True, kw_only=True, dict=True):
             self.link.check(codec)
 
     def files(self) -> list[Path]:
-        trace = getattr(self.link, "trace", None)
-        return [trace] if trace else []
+        values = *self._options().values(), getattr(self.link, "trace", None)
+        return [value for value in values if isinstance(value, Path)]
 
     def fingerprint(self) -> str:
         outside = self.codec.fingerprint() + super().fingerprint()
@@ -65,3 +78,14 @@ class CodecStage(Stage, frozen=True, kw_only=True, dict=True):
         if peak(pcm) >= FULL_SCALE - 1:  # the decoder's own limiter was at work
             context.clipped_samples += int(np.count_nonzero((pcm == 32767) | (pcm == -32768)))
         return to_float(pcm)
+
+
+@functools.cache
+def _variant(kind: type[Codec]) -> Any:
+    fields: list[Any] = [
+        (name, option.kind) if option.required else (name, option.kind | None, None)
+        for name, option in kind.options().items()
+    ]
+    return msgspec.defstruct(
+        kind.__name__, fields, bases=(CodecStage,), namespace={"codec_class": kind}, kw_only=True
+    )

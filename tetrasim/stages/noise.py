@@ -98,7 +98,9 @@ class Noise(Stage, frozen=True, kw_only=True):
         if self.kind == "recording":
             return _read_loop(context.pick(files), context.rate).lap(count, rng)
         babble = np.zeros(count, np.float32)
-        for number in rng.choice(len(files), self.talkers, replace=len(files) < self.talkers):
+        for number in context.setup_rng.choice(
+            len(files), self.talkers, replace=len(files) < self.talkers
+        ):
             loop = _read_loop(files[number], context.rate)
             mix_in(babble, loop.lap(count, rng), amplitude(-loop.level_db))
         return babble

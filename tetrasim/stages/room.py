@@ -51,7 +51,7 @@ class Room(Stage, frozen=True, kw_only=True):
         if self.rt60_s is None:
             return apply_fir(x, _read_room(context.pick(self.files()), context.rate))
         count = round(self.rt60_s * context.rate)
-        taps = context.rng.standard_normal(count, np.float32)
+        taps = context.setup_rng.standard_normal(count, np.float32)
         taps *= np.exp(np.linspace(0, math.log(amplitude(-60)), count, dtype=np.float32))
         taps[: round(_FIRST_REFLECTION_SECONDS * context.rate)] = 0
         taps *= amplitude(-self.direct_db) / math.sqrt(np.square(taps, dtype=float).sum())

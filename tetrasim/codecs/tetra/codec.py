@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tetrasim.codecs.tetra.codebooks import Codebooks, load_codebooks
+from tetrasim.codecs.base import Option
+from tetrasim.codecs.tetra.codebooks import Codebooks, CodebookSource, load_codebooks
 from tetrasim.codecs.tetra.constants import FRAME, FRAME_BITS
 from tetrasim.codecs.tetra.decoder import decode
 from tetrasim.codecs.tetra.encoder import UNQUANTISED, encode
@@ -13,13 +14,15 @@ from tetrasim.storage.files import AnyPath
 class Tetra(TetraFrames):
     """Our TETRA codec, with `codebooks` as `load_codebooks` takes them."""
 
-    options = ("codebooks",)
-
     def __init__(self, name: str = "tetra", codebooks: AnyPath | Codebooks = "builtin") -> None:
         super().__init__(name)
         self.codebooks = (
             codebooks if isinstance(codebooks, Codebooks) else load_codebooks(codebooks)
         )
+
+    @classmethod
+    def options(cls) -> dict[str, Option]:
+        return {"codebooks": Option(CodebookSource, required=False)}
 
     def analyse(self, pcm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each whole frame's bits, and the values that its codebook rows stand for."""

@@ -43,7 +43,14 @@ _SAMPLE_ROWS = 50
 _PLACEHOLDER = re.compile(r"^(\$[\w.]+|\$?\{\w+\})/+")  # SpeechBrain's, for a folder it is told
 _IN_ZIP = re.compile(r"(.+):(\d{1,18}):(\d{1,18})")  # fairseq's first byte and count
 _RATE_KEYS = ("sample_rate", "sampling_rate", "orig_sample_rate", "orig_sr")
-_FEATURE_KEYS = ("features", "feature_file", "feature_filepath", "feature_filename")
+# Files that were made from the old audio, and do not belong to the new.
+_DERIVED_KEYS = (
+    "features",
+    "feature_file",
+    "feature_filepath",
+    "feature_filename",
+    "clean_filepath",
+)
 _RESPELLED = (*KNOWN["audio"], *KNOWN["text"], *KNOWN["speaker"])
 
 
@@ -261,7 +268,7 @@ class Table:
         new = {}
         for key, value in row.items():
             name = usual(key)
-            if key in self.dropped or name in _FEATURE_KEYS:
+            if key in self.dropped or name in _DERIVED_KEYS:
                 continue
             if key == columns.audio or (is_audio_column(key) and value == row[columns.audio]):
                 value = self._new_cell(value, entry, root)

@@ -1,0 +1,1 @@
+"""From channel files, which may include and choose among others, to the steps that run."""

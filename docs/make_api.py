@@ -43,14 +43,14 @@ def _text(node: ast.AST) -> str:
 
 
 def _signature(name: str, node: ast.FunctionDef, returns: bool = True) -> str:
+    result = ast.unparse(node.returns).strip("'")
     if any("property" in ast.unparse(decorator) for decorator in node.decorator_list):
-        line = f"{name}: {ast.unparse(node.returns)}"
+        line = f"{name}: {result}"
     else:
         arguments = re.sub(r"^(self|cls)(, )?", "", ast.unparse(node.args))
         arguments = arguments.replace("=", " = ").replace("'", '"')
-        result = ast.unparse(node.returns).strip("'")
         line = f"{name}({arguments}) -> {result}" if returns else f"{name}({arguments})"
-    return f"```py\n{textwrap.fill(line, 100, subsequent_indent='    ')}\n```"
+    return f"```text\n{textwrap.fill(line, 100, subsequent_indent='    ')}\n```"
 
 
 def _entry(name: str) -> list[str]:

@@ -1,3 +1,4 @@
+import functools
 import os
 import resource
 import signal
@@ -33,7 +34,11 @@ def small(tmp_path):
 def under_way(source, target, *more):
     """Start a run, and wait until it has noted some work."""
     command = [*COMMAND, "corpus", source, target, *SETTINGS, *more]
-    run = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    # Tests that run in the background of a shell inherit its deafness to Ctrl-C.
+    hear_ctrl_c = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    run = subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, start_new_session=True, preexec_fn=hear_ctrl_c
+    )
     while not any(path.stat().st_size for path in target.glob(".tetrasim/journal-*")):
         assert run.poll() is None, run.stderr.read()
         time.sleep(0.002)

@@ -115,7 +115,7 @@ class NewCorpus:
             self.write_lines(FAILURES, map(msgspec.json.encode, rows))
         if left_out:
             self.write_lines(LEFT_OUT, (msgspec.json.encode(row._asdict()) for row in left_out))
-        self._ledger.keep_only(self._written)
+        self._ledger.keep_only(self._written, self._state.scratch)
         AudioLedger(self.root).keep_only(tally.needed)
         self._state.mark_finished()
         return len(tally.outside)

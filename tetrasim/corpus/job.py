@@ -264,7 +264,7 @@ def _run_all(
         if first_change and summary.written:  # other tools must not read the old listings either
             with state.alone():
                 state.mark_unfinished()  # again, if another shard has just ended
-                ListingLedger(state.root).keep_only({})
+                ListingLedger(state.root).keep_only({}, state.scratch)
         progress(summary)
 
 

@@ -122,13 +122,13 @@ class ListingLedger:
             file.write(_as_lines([f"{digest} {name}"]))
         self._versions.setdefault(name, set()).add(digest)
 
-    def keep_only(self, digests: dict[str, str]) -> None:
-        """Remove, and then forget, all listings but these."""
+    def keep_only(self, digests: dict[str, str], scratch: Path) -> None:
+        """Remove, and then forget, all listings but these. A killed run's half file stays in `scratch`."""
         for name in self._versions.keys() - digests.keys():
             self.check(name)
             _remove(self._root, name)
         self._versions = {name: {digest} for name, digest in digests.items()}
-        with atomic_write(self._path) as file:
+        with atomic_write(self._path, scratch=scratch) as file:
             file.write(_as_lines(f"{digest} {name}" for name, digest in digests.items()))
 
 

@@ -14,7 +14,7 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command would compile
 for _variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
     os.environ.setdefault(_variable, "1")
 
-from benchmarks import cases, commands, fidelity, jobs, steps  # noqa: E402
+from benchmarks import calibration, cases, commands, fidelity, jobs, overdrive, steps  # noqa: E402
 from benchmarks.harness import SECONDS  # noqa: E402
 
 _BY_LENGTH = {
@@ -28,7 +28,8 @@ _BY_SCALE = {"corpora": jobs.corpora, "scaling": jobs.scaling, "memory": jobs.me
 _FIDELITY = {
     "quality": fidelity.codecs,
     "link": fidelity.link_plot,
-    "calibration": fidelity.calibration,
+    "calibration": calibration.fits,
+    "overdrive": overdrive.intelligibility,
 }
 
 
@@ -37,7 +38,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a tenth of the sizes")
     parser.add_argument(
-        "parts", nargs="*", help=f"{', '.join(known)}; by default all but the last three"
+        "parts", nargs="*", help=f"{', '.join(known)}; by default all but the last four"
     )
     options = parser.parse_args()
     if unknown := set(options.parts) - set(known):

@@ -72,6 +72,8 @@ def stages(folder: Path) -> Iterator[Case]:
         | phonesim("BandlimitStage")
         | sox("sinc 300-3400"),
     )
+    yield Case("suppressor", {"type": "suppressor"}, peers.ffmpeg_filter("afftdn"))
+    yield Case("agc", {"type": "agc"}, peers.ffmpeg_filter("dynaudnorm"))
     for method in ("true-frequency", "printed"):
         yield Case(
             f"harmonics, {method}",

@@ -1,6 +1,5 @@
-"""How close the codec, the link and the fitted channels come. Needs the test data and PESQ."""
+"""How close the codec and the link come. Needs the test data and PESQ."""
 
-import time
 from pathlib import Path
 
 import numpy as np
@@ -8,14 +7,11 @@ from scipy import signal
 
 import tetrasim
 from benchmarks.harness import data_folder, etsi_program, row, table, utterances
-from tetrasim.audio.spectra import decibels, log_mel_distance, power_spectra
-from tetrasim.calibration.paired import aligned_pair, fit_pairs
-from tetrasim.calibration.unpaired import fit_unpaired
+from tetrasim.audio.spectra import decibels, power_spectra
 from tetrasim.link.links import Fading
 from tetrasim.reports.figures import plot, save
 
 ROOT = Path(__file__).parents[1]
-RADIOS = {"handheld": "amr475", "vehicle": "tetra", "gated": "gsm", "console": "tetra"}
 
 
 def _codec(**fields: object) -> tetrasim.Channel:
@@ -106,50 +102,3 @@ def link_plot() -> None:
     quality.legend()
     rates.legend(fontsize=8, ncols=2)
     save(figure, ROOT / "docs" / "link.png")
-
-
-def calibration() -> None:
-    """Fitted on AN4's training speakers, and measured on its test speakers."""
-    train = utterances("an4/train.jsonl", 8000)
-    test = utterances("an4/test.jsonl", 8000)
-    minute = np.concatenate(train[::37])[:480000]
-    table(
-        "radio",
-        "codec alone, dB",
-        "repeatability",
-        "paired",
-        "closed, %",
-        "seconds",
-        "unpaired",
-        "closed, %",
-    )
-    for name, codec in RADIOS.items():
-        radio = tetrasim.load_channel(ROOT / "recipes" / "radios" / f"{name}.toml")
-        real = [radio(x, 8000) for x in test]
-
-        def distance(versions: object, real: list = real) -> float:
-            return float(
-                np.sqrt(
-                    np.mean(
-                        [log_mel_distance(*pair) ** 2 for pair in zip(real, versions, strict=True)]
-                    )
-                )
-            )
-
-        plain = distance(_codec(name=codec)(x, 8000) for x in test)
-        repeat = distance(radio(np.pad(x, (77, 0)), 8000, seed=1)[77:] for x in test)
-        start = time.perf_counter()
-        paired = fit_pairs([aligned_pair(minute, radio(minute, 8000))], codec)
-        seconds = time.perf_counter() - start
-        unpaired = fit_unpaired((radio(x, 8000) for x in train[:420:4]), train[440::7], codec)
-        a, b = (distance(fit.through(x) for x in test) for fit in (paired, unpaired))
-        row(
-            name,
-            plain,
-            repeat,
-            a,
-            100 * (plain - a) / (plain - repeat),
-            seconds,
-            b,
-            100 * (plain - b) / (plain - repeat),
-        )

@@ -51,6 +51,10 @@ def sox_codec(kind: str, options: str = "") -> Peers:
     return pipe(f"sox RAW -t {kind} {options} -", f"sox -t {kind} -r 8000 -c 1 - RAW")
 
 
+def ffmpeg_filter(name: str) -> Peers:
+    return pipe(f"ffmpeg RAW -i - -af {name} RAW -")
+
+
 def ffmpeg_codec(container: str, options: str = "") -> Peers:
     return pipe(f"ffmpeg RAW -i - {options} -f {container} -", f"ffmpeg -f {container} -i - RAW -")
 

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
+import tomlkit
 
 import tetrasim
 from benchmarks.cases import Case
 from benchmarks.harness import TETRASIM, fastest, one_core, pieces, row, run, speed, table
 from benchmarks.peers import Function, Program, installed
-from tetrasim.calibration.result import to_toml
 from tetrasim.errors import NotInstalledError
 
 _HOPELESS = 50  # times as slow
@@ -25,7 +25,7 @@ def _channel_file(case: Case, folder: Path) -> str:
     if isinstance(case.ours, str):
         return case.ours
     path = folder / f"{case.name}.toml"
-    path.write_text(f"version = 1\nstage = [{to_toml(case.ours)}]\n")
+    path.write_text(tomlkit.dumps({"version": 1, "stage": [case.ours]}))
     return str(path)
 
 

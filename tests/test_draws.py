@@ -19,7 +19,9 @@ from tetrasim.codecs import CODECS
 from tetrasim.link.links import Link
 from tetrasim.settings.names import load_object
 from tetrasim.stages import STAGES
+from tetrasim.stages.agc import Agc
 from tetrasim.stages.codec import CodecStage
+from tetrasim.stages.suppressor import Suppressor
 
 X = np.full(480, 0.1, np.float32)
 TRACE = str(Path(__file__).with_name("stored") / "trace.txt")
@@ -78,6 +80,8 @@ TABLES = [
     },
     {"type": "saturation", "ceiling_db": span(-9.0, 0.0), "gain_db": span(0.0, 6.0)},
     {"type": "saturation", "hardness": span(0.0, 1.0), "bias": span(-0.2, 0.2)},
+    {"type": "suppressor", **dict.fromkeys(Suppressor.__struct_fields__, span(0.2, 0.9))},
+    {"type": "agc", **dict.fromkeys(Agc.__struct_fields__, span(0.2, 0.9))},
     {"type": "room", "rt60_s": span(0.05, 0.2), "direct_db": span(0.0, 9.0)},
     {"type": "push-to-talk", "start_ms": span(0.0, 9.0), "end_ms": span(0.0, 9.0)},
     {"type": "sox", "effects": [["highpass", span(100.0, 300.0)]]},

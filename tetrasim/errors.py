@@ -56,6 +56,10 @@ class TranscriptError(TetrasimError):
     """Transcripts cannot be read, paired or scored."""
 
 
+class CalibrationError(TetrasimError):
+    """A fitted channel is too far from its radio to be used."""
+
+
 class OutputError(TetrasimError):
     """An output would replace or mix with what is already there."""
 

@@ -13,7 +13,7 @@ from tetrasim.numerics.arrays import padded
 _BAND = (BIN_HZ >= 300) & (BIN_HZ <= 3300)  # what every radio passes
 _DEPTH_DB = 40  # below the loud parts; the rest is each side's own noise
 _PIECE_SECONDS = 2
-_MAX_DRIFT = 0.005
+MAX_DRIFT = 0.005
 _DRIFT_FROM_SECONDS = 6  # a shorter pair cannot show it
 _FINE_REACH = 160  # samples
 # Other words of the same talker stay below this agreement of phase, and below the first likeness
@@ -34,7 +34,7 @@ class Alignment(NamedTuple):
         """The received audio on the sender's clock, with zeros where there is none."""
         start = round(self.delay)
         x = padded(received[max(start, 0) :], min(max(-start, 0), 2 * length), 2 * length)
-        x = x[: round(length * (1 + 2 * _MAX_DRIFT)) + 64]
+        x = x[: round(length * (1 + 2 * MAX_DRIFT)) + 64]
         if abs(self.drift) * length > 0.5:
             # By way of a high rate, soxr's roll-off leaves the top of the band alone.
             doubled = signal.resample(x, 2 * len(x)).astype(np.float32)
@@ -50,7 +50,7 @@ class Alignment(NamedTuple):
         return slice(max(first, 0), max(min(last, length), 0))
 
 
-def _features(x: np.ndarray) -> np.ndarray:
+def features(x: np.ndarray) -> np.ndarray:
     """The detail of a spectrogram that filters, compressors and codecs leave in place."""
     power = power_spectra(x)[:, _BAND]
     power /= power.mean(axis=0) + 1e-20
@@ -64,7 +64,12 @@ def _feature_match(sent: np.ndarray, received: np.ndarray, mode: str) -> np.ndar
     return np.sum(list(bands), axis=0)
 
 
-def _peak(values: np.ndarray) -> float:
+def best_lag(sent: np.ndarray, received: np.ndarray) -> int:
+    """In frames, between two arrays of `features`."""
+    return int(_feature_match(sent, received, "full").argmax()) - (len(sent) - 1)
+
+
+def peak_place(values: np.ndarray) -> float:
     """The place of the maximum, between samples."""
     i = int(values.argmax())
     if not 0 < i < len(values) - 1:
@@ -79,15 +84,15 @@ def _line(points: list[tuple[float, float, float]]) -> tuple[Alignment, float]:
     strong = strengths >= 0.3 * np.percentile(strengths, 90)
     times, lags, drift = times[strong], lags[strong], 0.0
     if len(times) >= 4 and np.ptp(times) >= _DRIFT_FROM_SECONDS * RATE:
-        drift = float(np.clip(stats.siegelslopes(lags, times)[0], -_MAX_DRIFT, _MAX_DRIFT))
+        drift = float(np.clip(stats.siegelslopes(lags, times)[0], -MAX_DRIFT, MAX_DRIFT))
     delay = float(np.median(lags - drift * times))
     return Alignment(delay, drift), float(np.median(abs(lags - delay - drift * times)))
 
 
 def _by_spectrogram(sent: np.ndarray, received: np.ndarray) -> Alignment:
-    ours, theirs = _features(sent), _features(received)
-    lag = int(_feature_match(ours, theirs, "full").argmax()) - (len(ours) - 1)
-    reach = 3 + round(_MAX_DRIFT * len(ours))
+    ours, theirs = features(sent), features(received)
+    lag = best_lag(ours, theirs)
+    reach = 3 + round(MAX_DRIFT * len(ours))
     size = _PIECE_SECONDS * RATE // HOP
     margin = len(ours) + reach
     theirs, points = np.pad(theirs, ((margin, margin), (0, 0))), []
@@ -95,7 +100,7 @@ def _by_spectrogram(sent: np.ndarray, received: np.ndarray) -> Alignment:
         piece, first = ours[start : start + size], margin + start + lag - reach
         match = _feature_match(piece, theirs[first : first + len(piece) + 2 * reach], "valid")
         middle = start + len(piece) / 2
-        points.append((middle * HOP, (lag - reach + _peak(match)) * HOP, max(match.max(), 0)))
+        points.append((middle * HOP, (lag - reach + peak_place(match)) * HOP, max(match.max(), 0)))
     return _line(points)[0]
 
 
@@ -109,13 +114,13 @@ def _by_waveform(sent: np.ndarray, received: np.ndarray) -> tuple[Alignment, flo
         cross /= np.sqrt(abs(cross) + 1e-20)
         # The envelope, since filters turn the phase and a radio may invert the signal.
         match = abs(np.roll(np.fft.ifft(cross, 2 * RATE), _FINE_REACH)[: 2 * _FINE_REACH + 1])
-        points.append((start + RATE / 2, _peak(match) - _FINE_REACH, match.max()))
+        points.append((start + RATE / 2, peak_place(match) - _FINE_REACH, match.max()))
     return _line(points)
 
 
 def likeness(sent: np.ndarray, received: np.ndarray) -> float:
     """The correlation between the harmonics in the spectrograms of aligned signals."""
-    ours, theirs = _features(sent), _features(received)
+    ours, theirs = features(sent), features(received)
     weight = np.sqrt((ours * ours).mean(axis=1, keepdims=True))  # pauses say nothing
     ours, theirs = (((x - ndimage.uniform_filter1d(x, 9)) * weight).ravel() for x in (ours, theirs))
     return float(ours @ theirs / (np.linalg.norm(ours) * np.linalg.norm(theirs) + 1e-20))

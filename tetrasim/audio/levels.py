@@ -1,12 +1,15 @@
 """Measuring and changing level. Decibels are relative to full scale: a square wave of ±1 has 0 dB."""
 
 import math
+from typing import TypeVar
 
 import numpy as np
 
 from tetrasim.numerics.arrays import frame_view
 from tetrasim.numerics.jit import kernel
 from tetrasim.numerics.vectors import LANES, address, fill, load, store, total, where, zeros
+
+Decibels = TypeVar("Decibels", float, np.ndarray)
 
 # ITU-T P.56, method B.
 _TIME_CONSTANT_SECONDS = 0.03
@@ -23,7 +26,7 @@ _RUN = 256
 _RAMP = np.arange(8, dtype=np.float32)
 
 
-def amplitude(db: float) -> float:
+def amplitude(db: Decibels) -> Decibels:
     """A level in dB as a factor on samples."""
     return 10 ** (db / 20)
 

@@ -87,7 +87,7 @@ def _tone(
     return y
 
 
-def _wander(times: np.ndarray, seconds: float, rng: np.random.Generator) -> np.ndarray:
+def wander(times: np.ndarray, seconds: float, rng: np.random.Generator) -> np.ndarray:
     """A random course of about ±1 that takes some `seconds` to change."""
     knots = rng.standard_normal(int(times[-1] / seconds) + 3)
     return np.interp(times / seconds + rng.random(), np.arange(len(knots)), knots)
@@ -141,7 +141,7 @@ def siren(count: int, rate: int, rng: np.random.Generator) -> np.ndarray:
 
 def engine(count: int, rate: int, rng: np.random.Generator) -> np.ndarray:
     """An engine whose speed wanders, over the rumble of a vehicle."""
-    hz = rng.uniform(30, 80) * np.exp(0.1 * _wander(_times(count, rate), 2, rng))
+    hz = rng.uniform(30, 80) * np.exp(0.1 * wander(_times(count, rate), 2, rng))
     firing = _tone(_firing, hz, count, rate, rng.random())
     rumble = apply_fir(hiss(count, rate, rng), design(_RUMBLE, rate, phase=1))
     mix_in(firing, rumble, 0.7 * amplitude(level_db(firing) - level_db(rumble)))
@@ -152,7 +152,7 @@ def wind(count: int, rate: int, rng: np.random.Generator) -> np.ndarray:
     """Low noise in gusts."""
     y = apply_fir(hiss(count, rate, rng), design(_WIND, rate, phase=1))
     times = _times(count, rate)
-    gusts = np.exp(0.6 * _wander(times, 1.5, rng) + 0.25 * _wander(times, 0.1, rng))
+    gusts = np.exp(0.6 * wander(times, 1.5, rng) + 0.25 * wander(times, 0.1, rng))
     modulate(y, gusts.astype(np.float32), round_up(math.ceil(rate / _CONTROL_HZ), 8))
     return y
 

@@ -17,9 +17,20 @@ _BATCH = 256
 BIN_HZ = np.fft.rfftfreq(_SIZE, 1 / RATE)
 
 
-def power_spectra(x: np.ndarray, hop: int = HOP) -> np.ndarray:
-    """An array (frames, 129). Frame t is centred on sample t * hop."""
-    frames = frame_view(padded(x, _SIZE // 2, len(x) + _SIZE), _SIZE, hop)
+def _frames(x: np.ndarray, hop: int) -> np.ndarray:
+    return frame_view(padded(x, _SIZE // 2, len(x) + _SIZE), _SIZE, hop)
+
+
+def complex_spectra(x: np.ndarray, hop: int, only: np.ndarray | slice = slice(None)) -> np.ndarray:
+    """Those of `power_spectra`, with their phases."""
+    return fft.rfft(_frames(x, hop)[only] * _WINDOW)
+
+
+def power_spectra(
+    x: np.ndarray, hop: int = HOP, only: np.ndarray | slice = slice(None)
+) -> np.ndarray:
+    """An array (frames, 129), of all frames or `only` some. Frame t is centred on sample t * hop."""
+    frames = _frames(x, hop)[only]
     power = np.empty((len(frames), len(BIN_HZ)), np.float32)
     for first in range(0, len(frames), _BATCH):
         squares = fft.rfft(frames[first : first + _BATCH] * _WINDOW).view(np.float32) ** 2

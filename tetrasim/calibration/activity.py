@@ -5,13 +5,16 @@ from collections.abc import Iterable
 import numpy as np
 from scipy import ndimage
 
+from tetrasim.audio.bands import SPEECH_BANDS, Frames, frame_hop
 from tetrasim.audio.levels import active_level_db
 from tetrasim.audio.loops import crossfade
+from tetrasim.audio.presence import speech_share
 from tetrasim.audio.spectra import BIN_HZ, HOP, RATE, decibels, power_spectra
 from tetrasim.numerics.arrays import runs
 
-_SPEECH_BAND = (BIN_HZ >= 250) & (BIN_HZ <= 3400)
+SPEECH_BAND = (BIN_HZ >= 250) & (BIN_HZ <= 3400)
 _SHORTEST_PAUSE = 8  # frames
+_ENOUGH_PAUSE = 250  # frames
 _JOIN = 80  # samples
 _MOST_NOISE = 30 * RATE
 _LEVEL_PIECE = 2 * RATE
@@ -21,14 +24,26 @@ _LEVEL_MARGIN_DB = 3
 
 def frame_levels(x: np.ndarray) -> np.ndarray:
     """The level of the speech band every 10 ms, smoothed over one period of a radio's buzz."""
-    power = power_spectra(x)[:, _SPEECH_BAND].sum(axis=1)
+    power = power_spectra(x)[:, SPEECH_BAND].sum(axis=1)
     return decibels(np.convolve(power, np.full(6, 1 / 6, np.float32))[3 : 3 + len(power)])
 
 
-def quiet_frames(levels: np.ndarray, within_db: float) -> np.ndarray:
+def speech_frames(x: np.ndarray) -> np.ndarray:
+    """A flag every 10 ms: whether the network takes most of the sound there for speech."""
+    frames = Frames(x, RATE)
+    power = frames.power[:, SPEECH_BANDS]
+    share = (power * speech_share(frames)[:, SPEECH_BANDS]).sum(axis=1) / power.sum(axis=1)
+    return share[np.rint(np.arange(len(x) // HOP + 1) * HOP / frame_hop(RATE)).astype(int)] > 0.7
+
+
+def quiet_frames(
+    levels: np.ndarray, within_db: float, among: np.ndarray | None = None
+) -> np.ndarray:
     """Frames near the lowest level, and clear of the onsets and the decay of speech."""
     around = ndimage.maximum_filter1d(levels, 13, origin=3)
-    return around <= np.percentile(around, 5) + within_db
+    among = np.ones(len(levels), bool) if among is None else among
+    lowest = np.percentile(around[among], min(5, 100 * _ENOUGH_PAUSE / among.sum()))
+    return among & (around <= lowest + within_db)
 
 
 def stretches(

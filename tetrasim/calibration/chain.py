@@ -1,168 +1,215 @@
-"""Running the model's chain on the source audio, exactly or as a smooth stand-in."""
+"""Running the parts on the source audio: exactly, as a smooth stand-in, or on its spectrogram."""
 
-from collections.abc import Iterable
-from pathlib import Path
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol
 
 import numpy as np
 
-from tetrasim.audio.filters import Fir, apply_fir, curve_at, design
-from tetrasim.audio.levels import active_level_db, amplitude
-from tetrasim.audio.loops import make_loop
+from tetrasim.audio.bands import centres_hz
 from tetrasim.audio.spectra import BIN_HZ, RATE, decibels, mel_filters, power_spectra
-from tetrasim.calibration.detail import DETAIL_ORIGIN
-from tetrasim.calibration.model import (
-    AFTER_CODEC,
-    BEFORE_CODEC,
-    EARLY_DETAIL,
-    KNOTS_HZ,
-    LATE_DETAIL,
-    NOISE,
-    OUTPUT,
-    OUTPUT_PHASE,
-    TIMING,
-    Model,
-    Table,
-    Values,
-)
-from tetrasim.composition.steps import build, draw_all
-from tetrasim.composition.tree import Node, placed
-from tetrasim.numerics.arrays import padded
-from tetrasim.numerics.seeds import Seeds
+from tetrasim.calibration.model import CODEC, LINEAR, NOISE, OUTPUT, make_parts
+from tetrasim.calibration.parts import Filter, Part, Setting, Table, Values
+from tetrasim.calibration.source import FIT_HOP, SourceAudio
 
-FIT_HOP, _FIT_BANDS = 160, 32
-_CODEC_LEVEL_DB = -22  # what speech codecs are tuned for
-_CODEC_PEAK_DB = -2
-_CODEC_FLOOR_DB = -38
-_STAND_IN_SEED = 0
+FIT_BANDS = 32
+Frames = np.ndarray | slice
+More = Callable[[np.ndarray], np.ndarray] | None  # takes further columns from the waveform
 
 
-def fit_spectra(x: np.ndarray) -> np.ndarray:
+def fit_spectra(x: np.ndarray, frames: Frames = slice(None), more: More = None) -> np.ndarray:
     """The log-mel spectrogram on which the fit works."""
-    return decibels(power_spectra(x, FIT_HOP) @ mel_filters(_FIT_BANDS))
+    spectra = decibels(power_spectra(x, FIT_HOP, frames) @ mel_filters(FIT_BANDS))
+    return np.hstack([spectra, more(x)]) if more else spectra
 
 
-def run_stage(table: Table, x: np.ndarray, seed: int = 0) -> np.ndarray:
-    """Apply one stage, without the limit at full scale that ends a channel."""
-    seeds = Seeds(seed, "")
-    unlabelled = Node({name: value for name, value in table.items() if name != "label"}, Path())
-    (stage,) = draw_all(build(placed([unlabelled])), seeds, {})
-    return stage.apply(x.copy(), stage.context(RATE, seeds))
+@functools.cache
+def to_fit_bands() -> np.ndarray:
+    """Weights that take gains from the stages' bands to the fit's."""
+    centres, filters = centres_hz(RATE), mel_filters(FIT_BANDS)
+    in_bins = np.array([np.interp(BIN_HZ, centres, band) for band in np.eye(len(centres))])
+    return (in_bins @ (filters / filters.sum(axis=0))).astype(np.float32)
+
+
+class _Trail:
+    """Runs parts one after the other, and skips those at the start that are as in the kept run."""
+
+    def __init__(self, source: Any, run: Callable[[Part, Any, Setting], Any]) -> None:
+        self._source, self._run = source, run
+        self._kept: list[tuple[Part, Setting, Any]] = []
+
+    def through(self, parts: Iterable[Part], values: Values, *, keep: bool) -> Any:
+        x, kept, steps = self._source, self._kept, []
+        for i, part in enumerate(part for part in parts if part.label in values):
+            setting = values[part.label]
+            if i < len(kept) and kept[i][0] is part and kept[i][1] is setting:
+                x = kept[i][2]
+            else:
+                x, kept = self._run(part, x, setting), []
+            steps += [(part, setting, x)] if keep else []
+        if keep and not kept:
+            self._kept = steps
+        return x
 
 
 class Chain:
-    """The source audio, the model, the codec and the noise recording.
+    """The source audio and the parts. A part that is missing from the values is left out."""
 
-    A part that is missing from the values is left out.
+    def __init__(self, source: SourceAudio, codec: Table | None, noise: np.ndarray) -> None:
+        self.source = source
+        self.parts: dict[str, Any] = {p.label: p for p in make_parts(source, codec, noise)}
+        self._trails: dict[int, _Trail] = {}
+        self._starts = {label: part.start() for label, part in self.parts.items()}
+
+    def start(self, *labels: str) -> Values:
+        """The first settings of those of these parts that the chain has."""
+        return {label: self._starts[label] for label in labels if label in self.parts}
+
+    def before(self, label: str | None) -> list[Part]:
+        parts = list(self.parts.values())
+        return parts[: list(self.parts).index(label)] if label in self.parts else parts
+
+    def exact(self, values: Values, seed: int, until: str | None = None) -> np.ndarray:
+        """The output of the whole chain, or the audio that reaches the part `until`."""
+        if seed not in self._trails:
+            self._trails[seed] = _Trail(self.source.samples, lambda p, x, s: p.run(x, s, seed))
+        return self._trails[seed].through(self.before(until), values, keep=True)
+
+    def without_chance(self, values: Values) -> np.ndarray:
+        """The output without the codec and the noise."""
+        return self.exact({k: v for k, v in values.items() if k not in (CODEC, NOISE)}, 0)
+
+    def tables(self, values: Values) -> list[Table]:
+        """The stages of the channel that the chain is with these values."""
+        self.exact(values, 1)
+        present = (part for part in self.parts.values() if part.label in values)
+        return [
+            t for p in present for t in p.tables(values[p.label], self.exact(values, 1, p.label))
+        ]
+
+
+class StandIn(Protocol):
+    """A spectrogram that follows the chain's near some values, and is smooth in them."""
+
+    def spectra(self, values: Values) -> np.ndarray: ...
+
+    def move_to(self, values: Values) -> None:
+        """Make `spectra` quick near these."""
+
+
+class _Ending:
+    """The last filter and the noise, applied to power spectra."""
+
+    def __init__(self, chain: Chain, frames: Frames) -> None:
+        self._chain, self._frames = chain, frames
+        if NOISE in chain.parts:
+            self._noise = power_spectra(chain.parts[NOISE].track(0), FIT_HOP, frames)
+        self._kept: tuple[Setting | None, np.ndarray | int] = None, 0
+
+    def filters(self, label: str, gains_db: np.ndarray) -> np.ndarray:
+        return self._chain.parts[label].factors(BIN_HZ, gains_db)[:, None] * mel_filters(FIT_BANDS)
+
+    def noise(self, values: Values, *, keep: bool = False) -> np.ndarray | int:
+        setting, bands = self._kept
+        if values.get(NOISE) is not setting:
+            setting, bands = values.get(NOISE), 0
+            if setting is not None:
+                bands = self._noise @ self.filters(NOISE, setting["gains_db"])
+        if keep:
+            self._kept = setting, bands
+        return bands
+
+
+class Smooth:
+    """The stand-in that works on the waveform, with noise in place of the codec.
+
+    With `behind_codec`, it starts from what the exact chain's decoder gave.
     """
 
-    def __init__(self, pieces: list[np.ndarray], codec: Table | None, noise: np.ndarray) -> None:
-        self.source = np.concatenate(pieces)
-        self.codec = codec
-        self.noise = noise
-        self._cuts = np.cumsum([len(piece) for piece in pieces])[:-1]
-        self.model = Model(self.source)
-        self.set_noise_gain(np.float32(1))
-        # The stand-in for the codec is noise that follows the signal, as in ITU-T P.810.
-        white = np.random.default_rng(0).standard_normal(len(self.source), np.float32)
-        self.grain = 1 + white * amplitude(_CODEC_FLOOR_DB) if codec else np.float32(1)
+    def __init__(
+        self, chain: Chain, frames: Frames, more: More = None, *, behind_codec: Values | None = None
+    ) -> None:
+        self._more = more
+        self._frames, self._ending = frames, _Ending(chain, frames)
+        self._parts, source = chain.before(NOISE), chain.source.samples
+        if behind_codec and CODEC in chain.parts:
+            self._parts = self._parts[len(chain.before(CODEC)) + 1 :]
+            source = chain.exact(behind_codec, 1, until=self._parts[0].label)
+        self._trail = _Trail(source, lambda part, x, setting: part.run_smoothly(x, setting))
 
-    def start(self) -> Values:
-        values = self.model.start()
-        return values if len(self.noise) else {k: v for k, v in values.items() if k != NOISE}
+    def move_to(self, values: Values) -> None:
+        self._output = values[OUTPUT]
+        self._x = self._trail.through(self._parts, values, keep=True)
+        self._power = power_spectra(self._x, FIT_HOP, self._frames)
+        self._columns = [self._more(self._x)] if self._more else []
+        self._ending.noise(values, keep=True)
 
-    def set_noise_gain(self, gain: np.ndarray | np.float32) -> None:
-        """Scale the noise sample by sample, where each piece should have another level of it."""
-        self._noise_gain = gain
-        self.noise_power = power_spectra(self._noise_track(_STAND_IN_SEED), FIT_HOP)
-
-    def _noise_track(self, seed: int) -> np.ndarray:
-        if not len(self.noise):
-            return np.zeros_like(self.source)
-        loop = make_loop(self.noise, RATE)
-        return loop.play(len(self.source), np.random.default_rng(seed)) * self._noise_gain
-
-    def through(self, parts: Iterable[str], values: Values, x: np.ndarray, seed: int) -> np.ndarray:
-        """Apply some of the parts."""
-        for part in filter(values.__contains__, parts):
-            if part == TIMING:
-                x = _delayed(x, values[part][0])
-            # Stages take a filter's delay out in whole samples, which would be a jump to the fit.
-            elif part in (EARLY_DETAIL, LATE_DETAIL):
-                x = apply_fir(x, Fir(values[part], DETAIL_ORIGIN))
-            elif part in KNOTS_HZ:
-                table = self.model.table(part, values)
-                x = apply_fir(x, design(tuple(table["points"]), RATE, table["phase"]))
-            elif part.endswith("control"):  # it starts afresh with each piece
-                table = self.model.table(part, values)
-                x = np.concatenate([run_stage(table, piece) for piece in np.split(x, self._cuts)])
-            else:
-                x = run_stage(self.model.table(part, values), x, seed)
-        return x
-
-    def codec_gain_db(self, x: np.ndarray) -> float:
-        """The gain before the codec, undone after it. The recordings cannot show the true one."""
-        peak_db = 20 * np.log10(np.percentile(abs(x[::7]), 99.99) + 1e-9)
-        gain_db = min(_CODEC_LEVEL_DB - active_level_db(x, RATE), _CODEC_PEAK_DB - peak_db)
-        return float(np.clip(gain_db, -90, 90))
-
-    def decoded(self, values: Values, seed: int) -> np.ndarray:
-        """The exact chain as far as the decoder. Each seed has the codec's frames fall elsewhere."""
-        x = self.through((TIMING, *BEFORE_CODEC), values, self.source, seed)
-        if not self.codec:
-            return x
-        gain, late = amplitude(self.codec_gain_db(x)), 77 * seed % 240
-        return run_stage(self.codec, padded(x * gain, late, late + len(x)))[late:] / gain
-
-    def exact(self, values: Values, seed: int) -> np.ndarray:
-        """The output of the whole chain."""
-        return self.finish(self.decoded(values, seed), values, seed)
-
-    def finish(self, x: np.ndarray, values: Values, seed: int) -> np.ndarray:
-        """The rest of the exact chain."""
-        noise = self.through([NOISE], values, self._noise_track(seed), seed)
-        return self.through([*AFTER_CODEC, OUTPUT], values, x, seed) + noise
+    def spectra(self, values: Values) -> np.ndarray:
+        # The last filter's gains are changed on the spectra; only its phase needs the waveform.
+        output, phase = self._output, values[OUTPUT]["phase"]
+        turned = output if phase == output["phase"] else output | {"phase": phase}
+        x = self._trail.through(self._parts, values | {OUTPUT: turned}, keep=False)
+        power, columns = self._power, self._columns
+        if x is not self._x:
+            power = power_spectra(x, FIT_HOP, self._frames)
+            columns = [self._more(x)] if self._more else []
+        filters = self._ending.filters(OUTPUT, values[OUTPUT]["gains_db"] - output["gains_db"])
+        return np.hstack([decibels(power @ filters + self._ending.noise(values)), *columns])
 
 
-class StandIn:
-    """The chain near some values, smooth in all of them, and with other noise than the exact one.
+class Sketch:
+    """The stand-in that works on the spectrogram: quick, but blind to distortion and phase."""
 
-    Given the `decoded` audio of the exact chain, it stands in only for what follows the codec.
-    """
+    def __init__(self, chain: Chain, frames: Frames) -> None:
+        self._source, self._frames, self._ending = chain.source, frames, _Ending(chain, frames)
+        self._parts = [p for p in chain.parts.values() if p.sketched and p.label not in LINEAR]
+        self._bins = power_spectra(chain.source.samples, FIT_HOP, frames)
+        self._trail = _Trail([piece.power for piece in self._source.pieces], self._run)
+        self._plain = self._chosen([piece.power for piece in self._source.pieces], 1)
+        self._last = chain.parts[OUTPUT]
+        self.free_gain = np.ones((len(self._bins), 1), np.float32)  # of each frame, by no part
 
-    _PARTS = (TIMING, *BEFORE_CODEC, *AFTER_CODEC, OUTPUT_PHASE)
+    def _run(self, part: Part, powers: list[np.ndarray], setting: Setting) -> list[np.ndarray]:
+        pairs = zip(powers, self._source.pieces, strict=True)
+        return [power * part.band_gains(power, setting, piece) for power, piece in pairs]
 
-    def __init__(self, chain: Chain, values: Values, decoded: np.ndarray | None = None) -> None:
-        self._chain, self._output_db = chain, values[OUTPUT]
-        first, x = (TIMING, chain.source) if decoded is None else (AFTER_CODEC[0], decoded)
-        self._inputs = {first: x}
-        self._power = self._run(values, first, self._inputs)
+    def _chosen(self, arrays: list[np.ndarray], between: float) -> np.ndarray:
+        whole = np.full((self._source.frame_count, arrays[0].shape[1]), between, np.float32)
+        for piece, array in zip(self._source.pieces, arrays, strict=True):
+            whole[piece.frames] = array
+        return whole[self._frames]
 
-    def _run(self, values: Values, first: str, inputs: dict[str, np.ndarray]) -> np.ndarray:
-        x, values = self._inputs[first], values | {OUTPUT: self._output_db}
-        for part in self._PARTS[self._PARTS.index(first) :]:
-            inputs[part] = x
-            x = self._chain.through(
-                [OUTPUT if part == OUTPUT_PHASE else part], values, x, _STAND_IN_SEED
-            )
-            if part == BEFORE_CODEC[-1]:
-                x = x * self._chain.grain
-        return power_spectra(x, FIT_HOP)
+    def reaching(self, label: str, values: Values) -> list[np.ndarray]:
+        """The power in the bands of each piece, just before a part."""
+        labels = [part.label for part in self._parts]
+        return self._trail.through(self._parts[: labels.index(label)], values, keep=False)
 
-    def spectra(self, values: Values, changed: str) -> np.ndarray:
-        """The spectrogram for values that differ in no part before `changed`."""
-        power = self._run(values, changed, {}) if changed in self._PARTS else self._power
-        bands = power @ _shaped_filters(values[OUTPUT] - self._output_db, OUTPUT)
-        if NOISE in values:
-            bands += self._chain.noise_power @ _shaped_filters(values[NOISE], NOISE)
-        return decibels(bands)
+    def _gains(self, powers: list[np.ndarray], values: Values) -> np.ndarray:
+        """Of all parts but the filters, whose slopes are too steep to be taken band by band."""
+        gains = self._chosen(powers, 1) / self._plain
+        for part in self._filters(values)[:-1]:
+            gains /= part.factors(centres_hz(RATE), values[part.label]["gains_db"])
+        return gains @ to_fit_bands()
 
+    def _filters(self, values: Values) -> list[Filter]:
+        parts = (*self._parts, self._last)
+        return [part for part in parts if isinstance(part, Filter) and part.label in values]
 
-def _shaped_filters(points_db: np.ndarray, part: str) -> np.ndarray:
-    gain_db = curve_at(BIN_HZ, np.column_stack([KNOTS_HZ[part], points_db]))
-    return (10 ** (gain_db / 10)).astype(np.float32)[:, None] * mel_filters(_FIT_BANDS)
+    def _filtered(self, values: Values) -> np.ndarray:
+        factors = [p.factors(BIN_HZ, values[p.label]["gains_db"]) for p in self._filters(values)]
+        return self._bins @ (np.prod(factors, axis=0)[:, None] * mel_filters(FIT_BANDS))
 
+    def move_to(self, values: Values) -> None:
+        self._values, self._powers = values, self._trail.through(self._parts, values, keep=True)
+        self._kept_gains, self._kept_bands = (
+            self._gains(self._powers, values),
+            self._filtered(values),
+        )
+        self._ending.noise(values, keep=True)
 
-def _delayed(x: np.ndarray, samples: float) -> np.ndarray:
-    offsets = np.arange(-128, 128) - samples
-    taps = np.sinc(offsets) * np.cos(np.pi / 2 * (offsets / 48).clip(-1, 1)) ** 2
-    return apply_fir(x, Fir(taps.astype(np.float32), 128))
+    def spectra(self, values: Values) -> np.ndarray:
+        powers = self._trail.through(self._parts, values, keep=False)
+        gains = self._kept_gains if powers is self._powers else self._gains(powers, values)
+        unchanged = all(values[p.label] is self._values.get(p.label) for p in self._filters(values))
+        bands = self._kept_bands if unchanged else self._filtered(values)
+        return decibels(bands * gains * self.free_gain + self._ending.noise(values))

@@ -1,217 +1,153 @@
 """Finding the values with which the chain matches the recordings.
 
-A codec's output jumps about as its input changes, so it has no useful derivative. Each
-Gauss-Newton step therefore takes its *error* from the exact chain, codec and noise included, and
-its *derivatives* from a stand-in that has no codec and other noise. As the two share no random
-numbers, the fit has no reason to prefer a chain that is less noisy than the radio.
+A codec's output jumps about as its input changes, so it has no useful derivative. Each step
+therefore takes its *error* from the exact chain, codec and noise included, and its *derivatives*
+from a stand-in that has no codec and other noise. As the two share no random numbers, the fit has
+no reason to prefer a chain that is less noisy than the radio.
 """
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
 
 import numpy as np
-from scipy import linalg, optimize
-from threadpoolctl import threadpool_limits
 
-from tetrasim.audio.filters import curve_at
-from tetrasim.calibration.chain import Chain, StandIn, fit_spectra
+from tetrasim.calibration import model
+from tetrasim.calibration.chain import Chain, Smooth, fit_spectra
 from tetrasim.calibration.detail import response_detail
 from tetrasim.calibration.model import (
-    AFTER_CODEC,
-    BEFORE_CODEC,
-    EARLY_DETAIL,
-    GAIN_RANGE_DB,
-    KNOTS_HZ,
-    LATE_DETAIL,
-    NOISE,
+    AMPLIFIER,
+    CODEC,
+    LEVEL_CONTROL,
+    LINEAR,
+    MICROPHONE,
     OUTPUT,
-    OUTPUT_PHASE,
-    TIMING,
-    Values,
+    TRANSMITTER,
 )
-from tetrasim.workers.pools import core_count
+from tetrasim.calibration.parts import LEAST_GAIN_DB, Values
+from tetrasim.calibration.stepping import Stepper, Target, Unknowns, in_parallel
 
-T = TypeVar("T")
-
-LINEAR = (OUTPUT, NOISE)
-RECEIVER = (*AFTER_CODEC, *LINEAR)
-_OPTIONAL = (  # in the order in which they are tried without
-    *("treble control", "receiver amplifier", "receiver control"),
-    *("room", "hiss", "amplifier", "level control"),
-)
-_LEAST_ERROR_DB = 0.5  # no model of a radio is trusted further
 _WORTHWHILE = 0.01  # share of the misfit
 _DRIVE_DB = 15
-_LONGEST_STEP = 8  # in units of each parameter's `step`
-_DAMPINGS = (3e-4, 3e-3, 3e-2, 0.3, 3)  # relative to the typical curvature
+_LOW_CUT_HZ = 1000
 
 
-class Target(NamedTuple):
-    """What the recordings show. `measure` takes the same numbers, in dB, from a spectrogram."""
+def without(values: Values, *labels: str) -> Values:
+    return {label: setting for label, setting in values.items() if label not in labels}
 
-    observed: np.ndarray
-    measure: Callable[[np.ndarray], np.ndarray]
-    independent: float  # how many independent numbers these are worth, against the prior
+
+def with_output(values: Values, gains_db: np.ndarray) -> Values:
+    """With other gains in the last filter."""
+    gains_db = gains_db.clip(LEAST_GAIN_DB, model.MOST_OUTPUT_DB)
+    return values | {OUTPUT: values[OUTPUT] | {"gains_db": gains_db}}
 
 
 class Fitter:
-    """Improves `values` step by step."""
+    """Improves `values` step by step. It starts with the codec, the last filter and the noise."""
 
-    def __init__(
-        self, chain: Chain, target: Target, advance: Callable[[], None] = lambda: None
-    ) -> None:
-        self.chain, self.target, self._advance = chain, target, advance
-        self.values = chain.start()
+    def __init__(self, chain: Chain, target: Target, advance: Callable[[], None]) -> None:
+        self.chain, self.target, self.advance = chain, target, advance
+        values = chain.start(model.TIMING, CODEC, *LINEAR)
+        gain_db = np.percentile(target.observed, 95)
+        gain_db -= np.percentile(target.measure(self.spectra(without(values, model.NOISE))), 95)
+        self.values = with_output(values, values[OUTPUT]["gains_db"] + gain_db)
+        self.settle(5)
 
-    def _errors(self, output: np.ndarray) -> np.ndarray:
-        return self.target.observed - self.target.measure(fit_spectra(output))
+    def spectra(self, values: Values, seed: int = 1) -> np.ndarray:
+        return fit_spectra(self.chain.exact(values, seed), self.target.frames)
+
+    def _behind_codec(self) -> Smooth:
+        return Smooth(self.chain, self.target.frames, self.target.more, behind_codec=self.values)
+
+    def errors(self, values: Values, seed: int = 1) -> np.ndarray:
+        frames, observed, measure, _, more = self.target
+        return observed - measure(fit_spectra(self.chain.exact(values, seed), frames, more))
 
     def misfit(self, values: Values) -> float:
         """The mean squared error of the exact chain, over two runs."""
-        runs = _in_parallel(lambda seed: self._errors(self.chain.exact(values, seed)), (1, 2))
-        return float(np.square(runs).mean())
+        return float(np.square(in_parallel(lambda seed: self.errors(values, seed), (1, 2))).mean())
 
-    def improve(self, steps: int, only: tuple[str, ...] = (), *, enough: float = 0.0) -> None:
+    def _steps(self, labels: Iterable[str], stand_in: Smooth, steps: int, enough: float) -> None:
+        unknowns = Unknowns(self.chain.parts[label] for label in labels if label in self.values)
+        for _ in range(steps):
+            stepper = Stepper(unknowns, self.values, stand_in, self.target)
+            self.values, gain = stepper.step(self.values, self.errors(self.values))
+            if not unknowns.linear:  # its derivatives are dear, so they serve twice
+                self.values, _ = stepper.step(self.values, self.errors(self.values))
+                self.advance()
+            if gain < enough:
+                break
+
+    def improve(self, steps: int, enough: float) -> None:
         """Take steps, until one lowers the cost by less than the share `enough`.
 
-        `only` limits them to some parts behind the codec, which then runs just once.
+        The suppressor and the AGC have many parameters and slow stages, and are left to `Search`.
         """
-        chain = self.chain
-        decoded = chain.decoded(self.values, 1) if only else None
-        parts = [p for p in chain.model.parts if p in self.values and p in (only or self.values)]
-        with threadpool_limits(1):  # the threads are ours, and sums must keep their order
-            for _ in range(steps):
-                x = chain.decoded(self.values, 1) if decoded is None else decoded
-                errors = self._errors(chain.finish(x, self.values, 1))
-                gain = self._step(parts, StandIn(chain, self.values, decoded), errors)
-                if not only:
-                    self._advance()
-                if gain < enough:
-                    break
+        labels = [k for k in self.chain.parts if k not in (model.SUPPRESSOR, model.AGC)]
+        self._steps(labels, Smooth(self.chain, self.target.frames, self.target.more), steps, enough)
 
-    def _step(self, parts: list[str], stand_in: StandIn, errors: np.ndarray) -> float:
-        chain, measure = self.chain, self.target.measure
-        parameters = [p for part in parts for p in chain.model.parts[part]]
-        owners = [part for part in parts for _ in chain.model.parts[part]]
-        _, step, low, high, centre, spread, bend = np.array(parameters).T
-        now = np.concatenate([self.values[part] for part in parts])
-        base = measure(stand_in.spectra(self.values, OUTPUT))
+    def improve_receiver(self, steps: int, enough: float) -> None:
+        """Only the parts behind the codec, with its real output in the stand-in."""
+        labels = list(self.chain.parts)[len(self.chain.before(model.RECEIVER_INPUT)) :]
+        self._steps(labels, self._behind_codec(), steps, enough)
 
-        def with_values(flat: np.ndarray) -> Values:
-            return self.values | {part: flat[np.equal(owners, part)] for part in parts}
+    def settle(self, steps: int = 2) -> None:
+        """Only the last filter and the noise."""
+        self._steps(LINEAR, self._behind_codec(), steps, 0.01)
 
-        def derivative(i: int) -> np.ndarray:
-            sign = 1 if now[i] + step[i] <= high[i] else -1
-            moved = with_values(now + sign * step * (np.arange(len(now)) == i))
-            return sign * (measure(stand_in.spectra(moved, owners[i])) - base)
-
-        # The prior, as rows of a least-squares problem: stay near the start, and keep curves smooth.
-        within_curve = [
-            owners[i] == owners[i + 2] and bend[i + 2] < np.inf for i in range(len(now) - 2)
-        ]
-        bends = (np.diff(np.eye(len(now)), 2, axis=0) / bend[2:, None])[within_curve]
-        prior = np.vstack([np.diag(1 / spread), bends])
-        squares = float(errors @ errors) + _LEAST_ERROR_DB**2 * len(errors)
-        weight = self.target.independent / squares
-
-        def cost(flat: np.ndarray, remaining: np.ndarray) -> float:
-            return weight * float(remaining @ remaining) + np.square(prior @ (flat - centre)).sum()
-
-        jacobian = np.array(_in_parallel(derivative, range(len(now))))
-        scaled = prior * step
-        curvature = weight * (jacobian @ jacobian.T).astype(float) + scaled.T @ scaled
-        slope = weight * (jacobian @ errors) - scaled.T @ (prior @ (now - centre))
-        reach = np.inf if len(parts) <= len(LINEAR) else _LONGEST_STEP
-        bounds = np.maximum((low - now) / step, -reach), np.minimum((high - now) / step, reach)
-
-        def attempt(damping: float) -> tuple[float, np.ndarray]:
-            ridge = damping * np.median(curvature.diagonal()) * np.eye(len(now))
-            root = linalg.cholesky(curvature + ridge)
-            wanted = linalg.solve_triangular(root, slope, trans="T")
-            move = optimize.lsq_linear(root, wanted, bounds, "bvls").x
-            flat = (now + step * move).clip(low, high)
-            change = measure(stand_in.spectra(with_values(flat), parts[0])) - base
-            return cost(flat, errors - change), flat
-
-        before = cost(now, errors)
-        after, best = min(_in_parallel(attempt, _DAMPINGS), key=lambda result: result[0])
-        if after < before:
-            self.values = with_values(best)
-        return 1 - after / before
-
-    def begin(self) -> None:
-        """Find a good start with a few parts, which is quick and has fewer false minima."""
-        start = self.chain.start()
-        self.values = {
-            part: start[part] for part in (TIMING, OUTPUT_PHASE, *LINEAR) if part in start
-        }
-        ours = self.target.measure(fit_spectra(self.chain.decoded(self.values, 1)))
-        gain_db = np.percentile(self.target.observed, 95) - np.percentile(ours, 95)
-        self.values[OUTPUT] = (self.values[OUTPUT] + gain_db).clip(*GAIN_RANGE_DB)
-        self.improve(5, LINEAR, enough=0.01)
-
-        # Saturation and compression both even out the level, and either can take the other's place.
-        linear, tried = self.values | {"microphone": start["microphone"]}, []
-        driven = start["amplifier"] - [_DRIVE_DB, 0, 0]
-        control = {"level control": start["level control"]}
-        for parts in ({"amplifier": driven}, control):
-            self.values = linear | parts
-            self.improve(3, enough=0.01)
+    def even_out(self) -> None:
+        """Saturation and compression can take each other's place, so start with each, and with both."""
+        start = self.chain.start(MICROPHONE, AMPLIFIER, LEVEL_CONTROL)
+        known, tried = without(start, AMPLIFIER) | self.values, []
+        driven = start[AMPLIFIER] | {"ceiling_db": start[AMPLIFIER]["ceiling_db"] - _DRIVE_DB}
+        saturating = without(known, LEVEL_CONTROL) | {AMPLIFIER: driven}
+        overloaded = known | {model.PREAMPLIFIER: driven | {"hardness": 0.8}}
+        for self.values in (saturating, known, overloaded):
+            self.settle()
+            self.improve(2, enough=0.01)
             tried.append((self.misfit(self.values), self.values))
         self.values = start | min(tried, key=lambda pair: pair[0])[1]
 
-    def _adopt_best(self, candidates: list[Values], tolerance: float = 0.0) -> None:
+    def adopt_best(self, candidates: list[Values], tolerance: float = 0.0) -> None:
         """Give each candidate its own last filter and noise, and keep the one that fits best."""
         scored = [(self.misfit(self.values) * (1 + tolerance), self.values)]
         for self.values in candidates:
-            self.improve(2, LINEAR, enough=0.01)
+            self.settle()
             scored.append((self.misfit(self.values), self.values))
         self.values = min(scored, key=lambda pair: pair[0])[1]
-        self._advance()
+        self.advance()
 
     def place_filter(self) -> None:
         """Try the filtering on either side of the codec, which the stand-in cannot tell apart."""
-        early, late = (np.array(KNOTS_HZ[part], float) for part in ("transmitter", OUTPUT))
-        *before, phase = self.values["transmitter"]
-        both = before + curve_at(early, np.column_stack([late, self.values[OUTPUT]]))
+        early, late = self.chain.parts[TRANSMITTER], self.chain.parts[OUTPUT]
+        setting, output_db = self.values[TRANSMITTER], self.values[OUTPUT]["gains_db"]
+        both = setting["gains_db"] + late.gains_at(early.hz, output_db)
         both = (both - np.percentile(both, 75)).clip(-60, 30)
 
-        def split(shape: np.ndarray) -> Values:
-            rest = self.values[OUTPUT] - curve_at(late, np.column_stack([early, shape - before]))
+        def ahead(gains_db: np.ndarray) -> Values:
+            moved = early.gains_at(late.hz, gains_db - setting["gains_db"])
+            values = self.values | {TRANSMITTER: setting | {"gains_db": gains_db}}
+            return with_output(values, output_db - moved)
+
+        def right_behind(share: float) -> Values:
             return self.values | {
-                "transmitter": np.append(shape, phase),
-                OUTPUT: rest.clip(*GAIN_RANGE_DB),
+                TRANSMITTER: setting | {"gains_db": (1 - share) * setting["gains_db"]},
+                model.RECEIVER_INPUT: setting | {"gains_db": share * setting["gains_db"]},
             }
 
-        low_cut = np.where(early < 1000, both, 0)
-        candidates = [split(shape) for shape in (0.5 * both, both, low_cut)]
-        for share in (0.5, 1):  # of the filter before the codec, to go right behind it
-            behind = self.values["transmitter"] * np.append(np.full(len(early), share), 0)
-            ahead = self.values["transmitter"] - behind
-            behind[-1] = phase
-            candidates.append(self.values | {"transmitter": ahead, "receiver input": behind})
-        self._adopt_best(candidates)
+        shapes = 0.5 * both, both, np.where(early.hz < _LOW_CUT_HZ, both, 0)
+        self.adopt_best([*map(ahead, shapes), right_behind(0.5), right_behind(1)])
 
     def add_detail(self, real: np.ndarray, usable: np.ndarray) -> None:
         """Try the fine response, measured on the `usable` samples, at either end of the chain."""
-        chain = self.chain
-        values = {k: v for k, v in self.values.items() if k != "room"}
-        ideal = chain.through(
-            [TIMING, *BEFORE_CODEC, *AFTER_CODEC, OUTPUT], values, chain.source, 0
-        )
-        taps = response_detail(ideal * usable, chain.exact(values, 1), real)
-        self._adopt_best(
-            [values | {part: taps} for part in (EARLY_DETAIL, LATE_DETAIL)], -_WORTHWHILE
-        )
+        values = without(self.values, model.ROOM)
+        ideal = self.chain.without_chance(values) * usable
+        setting = {"taps": response_detail(ideal, self.chain.exact(values, 1), real)}
+        places = model.EARLY_DETAIL, model.LATE_DETAIL
+        self.adopt_best([values | {label: setting} for label in places], -_WORTHWHILE)
 
     def prune(self, tolerance: float) -> None:
-        """Leave out the parts without which the misfit is at most that share higher."""
-        for part in _OPTIONAL:
-            if part in self.values:
-                self._adopt_best([{k: v for k, v in self.values.items() if k != part}], tolerance)
-
-
-def _in_parallel(function: Callable[..., T], arguments: Iterable[object]) -> list[T]:
-    with ThreadPoolExecutor(min(core_count(), 8)) as threads:
-        return list(threads.map(function, arguments))
+        """Simplify each part, from the last, if that makes the misfit at most that share higher."""
+        for label, part in reversed(self.chain.parts.items()):
+            if label in self.values and part.parameters:
+                for setting in part.simpler(self.values[label]):
+                    simpler = {label: setting} if setting else {}
+                    self.adopt_best([without(self.values, label) | simpler], tolerance)

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from tetrasim.audio.spectra import RATE
-from tetrasim.calibration.paired import fit_pairs, read_pair
-from tetrasim.calibration.probe import is_probe, make_probe, measure_probe, paper_channel
+from tetrasim.calibration.paired import fit_pairs
+from tetrasim.calibration.paper import measure_probe, paper_channel
+from tetrasim.calibration.probe import SWEEPS, find_tones
+from tetrasim.calibration.recordings import Pair, read_pair
 from tetrasim.calibration.result import Calibration, codec_table
 from tetrasim.calibration.unpaired import fit_unpaired
-from tetrasim.channel import Channel
 from tetrasim.corpus.formats import Source
 from tetrasim.corpus.loading import load_utterances, sample_utterances
 from tetrasim.errors import AudioError
@@ -18,9 +19,10 @@ from tetrasim.storage.files import AnyPath
 _MOST_RECORDINGS = 2000
 
 
-def _check_codec(name: str) -> None:
-    if table := codec_table(name):
-        Channel([table])
+def _without_sweeps(pair: Pair, start: int) -> Pair:
+    usable = pair.usable.copy()
+    usable[start + SWEEPS[0].start : start + SWEEPS[-1].stop + RATE // 4] = False
+    return pair._replace(usable=usable)
 
 
 def calibrate_pairs(
@@ -28,40 +30,49 @@ def calibrate_pairs(
     *,
     codec: str = "tetra",
     paper: bool = False,
+    force: bool = False,
     advance: Callable[[], None] = lambda: None,
 ) -> Calibration:
-    """Fit a channel to what a radio made of known audio. The result has `findings` and `save(path)`.
+    """Fit a channel to what a radio made of known audio. The result has a `verdict` and `save(path)`.
 
     Args:
         files: Pairs of a sent and a received file.
         codec: The radio's codec, or ``none``.
         paper: Measure the channel of Stein et al. from the probe, instead of fitting.
+        force: Take each pair in its order, even if its files seem to be swapped.
         advance: Is called after each step of the fit.
 
     >>> calibrate_pairs([("probe.wav", "received.wav")]).save("radio.toml")  # doctest: +SKIP
     """
-    _check_codec(codec)
-    pairs = [read_pair(sent, received) for sent, received in files]
-    measured = None
+    codec_table(codec)  # before any audio is read
+    pairs = [read_pair(sent, received, check_order=not force) for sent, received in files]
+    return fit_recordings(pairs, codec, paper=paper, advance=advance)
+
+
+def fit_recordings(
+    pairs: Sequence[Pair],
+    codec: str,
+    *,
+    paper: bool = False,
+    advance: Callable[[], None] = lambda: None,
+) -> Calibration:
+    """The same for pairs that are already aligned."""
+    pairs, measured = list(pairs), None
     for number, pair in enumerate(pairs):
-        if is_probe(pair.sent, pair.start):
-            sent, received = (np.pad(x, (pair.start, 0)) for x in (pair.sent, pair.received))
-            measured = measure_probe(sent, received)
+        if tones := find_tones(pair.sent):
+            measured = measure_probe(pair.sent[tones.start :], pair.received[tones.start :])
+            examples = {"clean": pair.sent, "real": pair.received}
             if codec_table(codec):  # a speech codec mistreats tones, and at random
-                sweeps = make_probe().sweeps
-                tones = slice(
-                    sweeps[0].start - pair.start, sweeps[-1].stop - pair.start + RATE // 4
-                )
-                pairs[number] = pair._replace(ignored=tones)
+                pairs[number] = _without_sweeps(pair, tones.start)
     if not paper:
         result = fit_pairs(pairs, codec, advance)
     elif measured:
         result = paper_channel(measured, codec)
-        simulated = result.through(sent)
-        result.examples = {"clean": sent, "real": received, "simulated": simulated}
+        result.examples = examples | {"simulated": result.through(examples["clean"])}
     else:
         raise AudioError(
-            "the paper's channel needs a pair whose sent file is from `tetrasim probe`"
+            "the paper's channel needs a pair whose sent file is from `tetrasim probe`, "
+            "and was recorded to its end"
         )
     if measured:
         result.measurements = measured
@@ -86,7 +97,7 @@ def calibrate_unpaired(
 
     >>> calibrate_unpaired("logs", "data/train").save("radio.toml")  # doctest: +SKIP
     """
-    _check_codec(codec)
+    codec_table(codec)  # before any audio is read
 
     def speech(source: Source) -> Iterator[np.ndarray]:
         utterances = sample_utterances([source], _MOST_RECORDINGS)

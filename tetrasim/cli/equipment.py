@@ -10,8 +10,9 @@ from tetrasim.cli import options
 from tetrasim.cli.console import progress, report_account
 from tetrasim.cli.outputs import claim, overwrite
 from tetrasim.corpus.reading import Reading
+from tetrasim.errors import CalibrationError
 
-_USUAL_STEPS = 32
+_USUAL_STEPS = {"pairs": 45, "logs": 10}
 
 
 @click.command()
@@ -19,7 +20,7 @@ _USUAL_STEPS = 32
 @click.option("--rate", type=int, default=16000, metavar="HZ", help="The file's sample rate.")
 @overwrite
 def probe(target: str, rate: int) -> None:
-    """Write a minute of test signal to send through a radio."""
+    """Write two minutes of test signal to send through a radio."""
     from tetrasim.audio.writing import write_audio
     from tetrasim.calibration.probe import probe_at
 
@@ -41,6 +42,7 @@ def probe(target: str, rate: int) -> None:
 @click.option("--like", type=options.PATH, metavar="SOURCE", help="and a clean corpus.")
 @click.option("--codec", default="tetra", metavar="tetra|amr475|none", help="The radio's codec.")
 @click.option("--paper", is_flag=True, help="From the probe, write the paper's channel instead.")
+@click.option("--force", is_flag=True, help="Write the channel even if the fit failed.")
 @click.option("-o", "--output", type=options.PATH, required=True, metavar="CHANNEL.toml")
 @options.reading
 @overwrite
@@ -50,10 +52,14 @@ def calibrate(
     like: Path | None,
     codec: str,
     paper: bool,
+    force: bool,
     output: Path,
     reading: Reading,
 ) -> None:
-    """Fit a channel to a radio. Its noise recording and a report are written beside it."""
+    """Fit a channel to a radio, and say whether it can be trusted.
+
+    Its data files and a page are written beside it. A fit that failed writes only the page.
+    """
     if (
         bool(pairs) == bool(received or like)
         or bool(received) != bool(like)
@@ -63,7 +69,7 @@ def calibrate(
     if pairs and reading != Reading():
         raise click.UsageError("the options for reading a corpus go with --received and --like")
     from tetrasim.calibration.job import calibrate_pairs, calibrate_unpaired
-    from tetrasim.calibration.result import noise_file, response_file
+    from tetrasim.calibration.result import files_beside, surroundings_file
     from tetrasim.corpus.formats import open_listing
     from tetrasim.corpus.loading import corpus_files
     from tetrasim.reports.inspection import calibration_report
@@ -74,25 +80,30 @@ def calibrate(
     listings = (
         [open_listing(received, logs), open_listing(like, clean)] if received and like else []
     )
-    for path in (output, report, noise_file(output), response_file(output)):
+    for path in (output, report, *files_beside(output)):
         claim(path, *pairs, corpus_files(*listings))
     with progress("steps") as move:
         steps = itertools.count(1)
 
         def advance() -> None:
-            move(done := next(steps), max(_USUAL_STEPS, done + 1))
+            move(done := next(steps), max(_USUAL_STEPS["pairs" if pairs else "logs"], done + 1))
 
         if listings:
             result = calibrate_unpaired(listings[0], listings[1], codec=codec, advance=advance)
         else:
-            result = calibrate_pairs(pairs, codec=codec, paper=paper, advance=advance)
-    result.save(output)
+            result = calibrate_pairs(pairs, codec=codec, paper=paper, force=force, advance=advance)
     write_page(report, f"Calibration of {output.name}", calibration_report(result))
-    for listing in listings:
-        report_account(listing, named=True)
     for name, value in result.findings.items():
         click.echo(f"{name}: {value}")
-    click.echo(f"Wrote {output} and {report}")
+    for listing in listings:
+        report_account(listing, named=True)
+    if result.verdict.grade == "failed" and not force:
+        raise CalibrationError(
+            f"{output}: not written, since the fit failed; see {report}, or give --force"
+        )
+    result.save(output, force=True)
+    written = [output, *[surroundings_file(output)] * bool(result.surroundings)]
+    click.echo(f"Wrote {', '.join(map(str, written))} and {report}")
 
 
 @click.command()

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import itertools
 import json
+import logging
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -27,7 +28,7 @@ from tetrasim.numerics.seeds import Seeds
 from tetrasim.storage.files import digest_files
 
 # Ways of measuring a radio, as in ``paired:handheld``. The last three keep one stage of the paper's.
-FITS = ("paired", "unpaired", "paper", "noise", "eq", "harmonics")
+FITS = ("paired", "probed", "unpaired", "paper", "noise", "eq", "harmonics")
 _PAIRED_SECONDS = 60
 _STRING_WORDS = 3, 7
 _PAUSE_SECONDS, _EDGE_SECONDS, _PAUSE_DB = 0.12, 0.2, -66
@@ -63,7 +64,18 @@ def key_of(*parts: object) -> str:
 def code_key() -> str:
     """Changes with the code that results depend on."""
     package = Path(__file__).parents[1]
-    layers = ("audio", "frontend", "calibration", "dsr", "asr", "experiments", "link", "corpus")
+    layers = (
+        "audio",
+        "stages",
+        "numerics",
+        "frontend",
+        "calibration",
+        "dsr",
+        "asr",
+        "experiments",
+        "link",
+        "corpus",
+    )
     return digest_files(
         sorted(path for layer in layers for path in (package / layer).rglob("*.py"))
     )
@@ -160,8 +172,15 @@ class Material:
     def _load(self, name: str) -> Channel:
         if name == CLEAN or name in self.recipe.data.recorded:
             return Channel([])
-        if self.split_fit(name)[0]:
-            return load_channel(self.fitted_file(name))
+        kind, radio_name = self.split_fit(name)
+        own = load_channel(self.fitted_file(name)) if kind else self._bare(name)
+        if (radio := self._radio(radio_name)).noise is None:
+            return own
+        noise = {"type": "noise", "label": "surroundings", "file": str(self.data / radio.noise)}
+        return load_channel([Channel([noise | {"snr_db": {"uniform": list(radio.snr_db)}}]), own])
+
+    def _bare(self, name: str) -> Channel:
+        """A radio without its surroundings."""
         radio = self._radio(name)
         *earlier, last = (preset_name(c) or self.folder / c for c in radio.channels)
         return load_channel([*earlier, load_channel(last, overrides=radio.set)])
@@ -182,8 +201,9 @@ class Material:
 
     def fit(self, name: str) -> None:
         """Measure a radio as a black box, with the probe or with training speech alone."""
-        from tetrasim.calibration.paired import aligned_pair, fit_pairs
-        from tetrasim.calibration.probe import make_probe, measure_probe, paper_channel
+        from tetrasim.calibration.job import fit_recordings
+        from tetrasim.calibration.probe import make_probe
+        from tetrasim.calibration.recordings import aligned_pair
         from tetrasim.calibration.unpaired import fit_unpaired
 
         kind, radio = self.split_fit(name)
@@ -193,29 +213,36 @@ class Material:
         def sent(numbers: np.ndarray) -> Iterator[np.ndarray]:
             return (resample(speech[i][1], speech[i][2], RATE) for i in numbers)
 
-        def received(x: np.ndarray) -> np.ndarray:
-            return resample(*self.through(radio, x, RATE, f"calibration {len(x)} {x.sum()}"), RATE)
+        channel = self.channel(radio) if kind == "unpaired" else self._bare(radio)
 
-        if kind == "paired":
-            pairs, samples = [], 0
+        def received(x: np.ndarray) -> np.ndarray:
+            key = f"calibration {len(x)} {x.sum()}"
+            return resample(
+                channel(x, RATE, seed=self.recipe.seed, key=key), channel.output_rate(RATE), RATE
+            )
+
+        if kind in ("paired", "probed"):
+            clips, samples = [make_probe()] * (kind == "probed"), 0
             for x in (x for x in sent(order) if len(x) >= 2 * RATE):
                 if samples < _PAIRED_SECONDS * RATE:
-                    pairs.append(aligned_pair(x, received(x)))
+                    clips.append(x)
                     samples += len(x)
-            result = fit_pairs(pairs, codec)
+            result = fit_recordings([aligned_pair(x, received(x)) for x in clips], codec)
         elif kind == "unpaired":  # the talkers of the traffic are not those of the clean corpus
             in_logs = order < len(order) // 2
             result = fit_unpaired(
                 map(received, sent(order[in_logs][:150])), sent(order[~in_logs]), codec
             )
         else:
-            probe = make_probe().samples
-            result = paper_channel(
-                measure_probe(probe, received(probe)), codec if kind == "paper" else "none"
-            )
+            pair = aligned_pair(make_probe(), received(make_probe()))
+            result = fit_recordings([pair], codec if kind == "paper" else "none", paper=True)
             if kind != "paper":
                 result.stages = [
                     {"type": "resample", "rate": RATE},
                     *(s for s in result.stages if s["type"] == kind),
                 ]
-        result.save(self.fitted_file(name))
+        if result.verdict.grade == "failed":  # how a poor fit does is a result too
+            logging.getLogger("tetrasim").warning(
+                "The fit %s failed. %s", name, result.verdict.reason
+            )
+        result.save(self.fitted_file(name), force=True)

@@ -37,6 +37,9 @@ class Radio(Settings, frozen=True, kw_only=True):
     channels: Names
     set: dict[str, Any] = field(default_factory=dict)  # overrides for the last of them
     codec: str = "tetra"
+    # Recordings in the data folder, heard before the radio and before any channel fitted to it.
+    noise: str | None = None
+    snr_db: tuple[float, float] = (5, 20)
 
 
 class Cell(NamedTuple):

@@ -1,6 +1,6 @@
 """The pages of `tetrasim inspect` and `tetrasim calibrate`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from tetrasim.storage.files import AnyPath
 
 if TYPE_CHECKING:
     from tetrasim.calibration.result import Calibration
+    from tetrasim.calibration.verdict import Condition
 
 _SHOWN_SECONDS = 20
 _TONE_HZ = 310  # in every radio's band, and no harmonic of mains hum
@@ -128,11 +129,35 @@ def inspection(
     return [summary, *sections, *_comparisons(clean, versions), harmonics]
 
 
+def _conditions(conditions: Sequence["Condition"]) -> Iterator[Section]:
+    if not conditions:
+        return
+    figure, axes = plot(
+        "log-mel distance from the radio, dB", "", size=(10.4, 1.1 + 0.5 * len(conditions))
+    )
+    places = np.arange(len(conditions))
+    bars = {"plain": "codec alone", "fitted": "fitted channel", "repeat": "least possible"}
+    for offset, (name, label) in enumerate(bars.items()):
+        lengths = [getattr(condition, name) for condition in conditions]
+        axes.barh(places + (offset - 1) / 4, lengths, 0.25, label=label)
+    axes.set_yticks(places, [f"{c.name}, {c.seconds:.0f} s" for c in conditions])
+    axes.invert_yaxis()
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    text = "Measured on audio that was left out of the fit."
+    yield Section("The conditions that the recordings cover", text, figures=[figure])
+
+
 def calibration_report(result: "Calibration") -> list[Section]:
     """The real radio and the fitted channel, side by side."""
     clean, real, simulated = (result.examples[name] for name in ("clean", "real", "simulated"))
+    verdict = result.verdict
+    rows = [
+        [name, text] for name, text in result.findings.items() if name not in ("Verdict", "Next")
+    ]
     sections = [
-        Section("Summary", result.description + ".", rows=list(map(list, result.findings.items()))),
+        Section(f"Verdict: {verdict.grade}", f"{verdict.reason} {verdict.advice}"),
+        *_conditions(verdict.conditions),
+        Section("Summary", result.description + ".", rows=rows),
         _listen("Clean", clean, RATE),
         _listen("Real", real, RATE, half=True),
         _listen("Simulated", simulated, RATE, half=True),

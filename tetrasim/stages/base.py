@@ -18,6 +18,8 @@ Rate = Annotated[int, Meta(ge=MIN_RATE, le=MAX_RATE)]
 Hertz = Annotated[float, Meta(ge=0, le=1e6)]
 Level = Annotated[float, Meta(ge=-150, le=20)]  # dB of full scale
 Gain = Annotated[float, Meta(ge=-150, le=100)]  # dB
+Milliseconds = Annotated[float, Meta(ge=0, le=10_000)]
+Share = Annotated[float, Meta(ge=0, le=1)]
 Curve = Annotated[tuple[tuple[Hertz, Annotated[float, Meta(le=200)]], ...], Meta(min_length=1)]
 
 

@@ -7,10 +7,12 @@ from typing import Annotated, ClassVar
 import numpy as np
 from msgspec import Meta
 
+from tetrasim.audio.bands import FRAME_MS
 from tetrasim.audio.filters import SPAN, Fir, apply_fir, design, dot_taps, fetch
 from tetrasim.audio.levels import amplitude, modulate
 from tetrasim.numerics.arrays import round_up
 from tetrasim.numerics.jit import kernel
+from tetrasim.numerics.running import share_of
 from tetrasim.numerics.vectors import (
     LANES,
     address,
@@ -23,13 +25,12 @@ from tetrasim.numerics.vectors import (
     store,
     total,
 )
-from tetrasim.stages.base import Context, Gain, Level, Stage
-
-Milliseconds = Annotated[float, Meta(ge=0, le=10_000)]
+from tetrasim.stages.base import Context, Gain, Level, Milliseconds, Stage
 
 _CONTROL_SECONDS = 0.001
 _MOST_POINTS = 64
 _QUIETEST = 1e-7
+_ENVELOPE_DB = 3  # above the rms level
 _NEPERS = math.log(10) / 20  # in a decibel
 
 
@@ -75,6 +76,13 @@ def _follow(
             levels[first + point] = envelope
     for point in range(points, len(levels)):
         levels[point] = envelope
+
+
+@kernel
+def _follow_frames(levels: np.ndarray, envelope: float, attack: float, release: float) -> None:
+    for t in range(len(levels)):
+        envelope += (attack if levels[t] > envelope else release) * (levels[t] - envelope)
+        levels[t] = envelope
 
 
 @kernel
@@ -125,6 +133,15 @@ class Compressor(Stage, frozen=True, kw_only=True):
         x -= high
         x += self._control(high, context)
         return x
+
+    def frame_gains_db(self, levels_db: np.ndarray) -> np.ndarray:
+        """About the gain for frames of these rms levels, without their waveform."""
+        envelope = np.exp((levels_db + _ENVELOPE_DB) * _NEPERS)
+        attack, release = (share_of(FRAME_MS, ms) for ms in (self.attack_ms, self.release_ms))
+        _follow_frames(envelope, amplitude(self.start_db), attack, release)
+        knots, gains, *_ = _derived(self, 8000)
+        course, frames = np.interp(np.log(envelope), knots, gains), np.arange(len(envelope))
+        return np.interp(frames + self.lookahead_ms / FRAME_MS, frames, course) / _NEPERS
 
     def _control(self, x: np.ndarray, context: Context) -> np.ndarray:
         knots, gains, every, attack, release = _derived(self, context.rate)

@@ -9,6 +9,7 @@ from tetrasim.audio.filters import SPAN, dot_taps, fetch
 from tetrasim.audio.levels import amplitude
 from tetrasim.numerics.arrays import round_up
 from tetrasim.numerics.jit import inline, kernel
+from tetrasim.numerics.networks import TANH_REACHES_ONE, tanh
 from tetrasim.numerics.vectors import (
     Pointer,
     Vector,
@@ -26,7 +27,6 @@ from tetrasim.stages.base import Context, Gain, Level, Stage
 
 _INNER_RATE = 64_000  # the curve is applied there, as far as `_MOST_PHASES` reach
 _MOST_PHASES = 8
-_TANH_REACHES_ONE = 4.97
 
 # The rate is doubled step by step. The first step needs a long filter, and the later ones short
 # filters, given here by their pairs of taps and by the band to pass, in cycles per sample.
@@ -63,10 +63,9 @@ _SECOND, _THIRD = (_midpoint_taps(*settings) for settings in _SHORT_FILTERS)
 
 @inline
 def _curve(u: Vector, hardness: float) -> Vector:
-    """From tanh, by Lambert's continued fraction, to a hard limit at ±1."""
-    u = minimum(maximum(u, -_TANH_REACHES_ONE), _TANH_REACHES_ONE)
-    s = u * u
-    soft = u * (135135 + s * (17325 + s * (378 + s))) / (135135 + s * (62370 + s * (3150 + 28 * s)))
+    """From tanh to a hard limit at ±1."""
+    u = minimum(maximum(u, -TANH_REACHES_ONE), TANH_REACHES_ONE)
+    soft = tanh(u)
     return soft + hardness * (minimum(maximum(u, -1), 1) - soft)
 
 

@@ -47,17 +47,18 @@ def readme(radio, speech, **_):
     assert_is_the_speech_but_changed(radio, 16000)
     first, second = rows("data/train_radio/manifest.jsonl")
     assert first["text"] == second["text"] == SAID and first["drawn"] != second["drawn"]
-    calibration()
+    calibration("tetra-radio")
     clean_model, radio_model = word_error_rates()
     assert radio_model <= min(clean_model, 10)
 
 
-def calibration(**_):
+def calibration(preset="tetra-handset", **_):
     x = speech_at(8000)
-    real = tetrasim.load_channel("tetra-radio")(x, 8000)
+    real = tetrasim.load_channel(preset)(x, 8000)
     fitted, bare = (tetrasim.load_channel(name)(x, 8000) for name in ("radio.toml", "tetra"))
     assert distance_db(real, fitted) < distance_db(real, bare) / 2
     assert "<audio" in Path("radio.html").read_text()
+    assert re.search("^Verdict: good", printed(), re.MULTILINE)
 
 
 def channels(y, result, batch, **_):

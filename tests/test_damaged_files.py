@@ -40,6 +40,9 @@ stage = [
     { type = "loss", trace = "trace.txt", start = 2, block_ms = 10, conceal = true },
     { type = "codec", name = "opus", bitrate = 9000, link = { type = "loss", rate = 0.1, burst = 2 } },
     { type = "loss", probabilities = { stay_good = 0.9, stay_bad = 0.5 } },
+    { type = "suppressor", depth_db = 20, adapt_ms = 300, settle_ms = 50, network = 0.5 },
+    { type = "agc", target_db = -20, hold_ms = 50, smoothing_ms = 40, start_gain_db = 3 },
+    { type = "fitted-gain", weights = "gain.npz" },
     { type = "push-to-talk", start_ms = 10 },
 ]
 """
@@ -85,6 +88,7 @@ GOOD = {
     "field.toml": (ROOT / "tetrasim" / "presets" / "tetra-field.toml").read_text("utf-8"),
     "channel.toml": CHANNEL,
     "curve.csv": "Frequency (Hz),Gain (dB)\n100,-12.5\n1000,0\n3000,4\n",
+    "gain.npz": (ROOT / "tests" / "stored" / "gain-1.npz").read_bytes(),
     "trace.txt": "0\n0\n1\n1\n0\n0\n0\n1\n",
     "bits": to_serial(np.eye(3, 137)),
     "slots": to_slot_file(np.full((2, 432), 127, np.int8)),
@@ -116,6 +120,7 @@ READERS = {
     "field.toml": ["run a.wav b.wav -c field.toml"],
     "channel.toml": ["run a.wav b.wav -c channel.toml"],
     "curve.csv": ["run a.wav b.wav -c channel.toml"],
+    "gain.npz": ["run a.wav b.wav -c channel.toml"],
     "trace.txt": ["loss fit trace.txt --json"],
     "bits": ["codec decode bits b.wav --codebooks builtin", "codec protect bits b"],
     "slots": ["codec recover slots b"],

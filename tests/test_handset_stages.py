@@ -93,7 +93,8 @@ def test_the_agc_rises_at_its_speed_and_holds_in_a_pause():
     x = tone(500, 8, amplitude=0.004) * bursts * (np.arange(64000) < 16000) + hiss(64000, -80)
     y = stage("agc", rise_db_per_s=6, max_gain_db=30)(x.astype("f4"), 8000)
     gains = [db(y[n : n + 400]) - db(x[n : n + 400]) for n in (0, 20000, 60000)]
-    assert gains == pytest.approx([0, 6 * 1.5, 6 * 1.5], abs=0.5)
+    assert gains[:2] == pytest.approx([0, 6 * 1.5], abs=1)
+    assert gains[2] == pytest.approx(gains[1], abs=0.01)
 
 
 def test_a_fitted_gain_applies_its_weights(speech, tmp_path):

@@ -145,9 +145,7 @@ class Fitter:
         self.adopt_best([values | {label: setting} for label in places], -_WORTHWHILE)
 
     def prune(self, tolerance: float) -> None:
-        """Simplify each part, from the last, if that makes the misfit at most that share higher."""
+        """Leave out, from the last, each part without which the misfit is at most that share higher."""
         for label, part in reversed(self.chain.parts.items()):
-            if label in self.values and part.parameters:
-                for setting in part.simpler(self.values[label]):
-                    simpler = {label: setting} if setting else {}
-                    self.adopt_best([without(self.values, label) | simpler], tolerance)
+            if label in self.values and part.optional and part.parameters:
+                self.adopt_best([without(self.values, label)], tolerance)

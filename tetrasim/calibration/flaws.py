@@ -20,7 +20,8 @@ _MARGIN = 3  # frames left out on each side of a flaw
 _STRONG_BELOW_DB, _STRONG_ABOVE_DB = 12, 8  # from the loudest and the quietest level nearby
 _AT_FLOOR_DB, _MUTED_DB, _MISSED_DB = 3, 25, 22
 _TONE_DB, _NARROW_DB, _BURST_DB = 18, 15, 12
-_SAME_DB = 4.5
+_SAME_DB = 4.5  # within which a beep or a burst is taken to go on
+_LEAST_SPEECH = 10  # frames, without which nothing shows what the radio should give
 _LEAST_FRAMES, _BURST_BANDS = 5, 4
 _UNRELATED_SHARE, _UNRELATED_SECONDS = 0.25, 3
 
@@ -59,9 +60,9 @@ class _Evidence:
             decibels(power[:, SPEECH_BAND].sum(axis=1)) for power in (self.ours, self.theirs)
         )
         smooth = ndimage.uniform_filter1d(self.sent_db, 7)
-        self.above_floor_db = smooth + _nearby_most(-smooth, 2 * _SECOND)
+        above_floor_db = smooth + _nearby_most(-smooth, 2 * _SECOND)
         near_top = self.sent_db > _nearby_most(self.sent_db, _SECOND) - _STRONG_BELOW_DB
-        self.strong = near_top & (self.above_floor_db > _STRONG_ABOVE_DB) & known & speech
+        self.strong = near_top & (above_floor_db > _STRONG_ABOVE_DB) & known & speech
         self.around_db = _nearby_most(decibels(self.ours.sum(axis=1)), 6)
         self.quietest = known & (self.around_db <= np.percentile(self.around_db[known], 10))
         self.gains_db = (self.received_db - self.sent_db)[self.strong]
@@ -70,17 +71,15 @@ class _Evidence:
         """The receiver is down to its own noise while speech is sent, or is muted altogether."""
         floor_db = np.median(self.received_db[self.quietest])
         dead = self.received_db < floor_db + _AT_FLOOR_DB
-        missed = self.strong & (
-            self.sent_db + np.percentile(self.gains_db, 75) > floor_db + _MISSED_DB
-        )
-        found = ndimage.binary_propagation(_lasting(dead & missed, 3), mask=dead)
+        expected_db = self.sent_db + np.percentile(self.gains_db, 75)
+        missed = self.strong & dead & (expected_db > floor_db + _MISSED_DB)
+        found = ndimage.binary_propagation(_lasting(missed, 3), mask=dead)
 
         blocks = padded(self.received, HOP // 2, len(dead) * HOP).reshape(-1, HOP)
         blocks_db = 10 * np.log10(np.square(blocks, dtype=float).mean(axis=1) + 1e-20)
         muted = blocks_db < np.median(blocks_db[self.quietest]) - _MUTED_DB
-        return found | (
-            muted & (self.sent_db > np.percentile(self.sent_db[self.quietest], 50) - _MUTED_DB / 2)
-        )
+        sent_muted = self.sent_db <= np.median(self.sent_db[self.quietest]) - _MUTED_DB / 2
+        return found | (muted & ~sent_muted)
 
     def beeps(self) -> np.ndarray:
         """A steady, narrow peak that is far above what the radio makes of the sent audio."""
@@ -90,9 +89,8 @@ class _Evidence:
         expected = np.maximum(around + response, np.percentile(theirs[self.quietest], 75, axis=0))
         frames, peaks = np.arange(len(theirs)), theirs[:, 8:-8].argmax(axis=1) + 8
         level = theirs[frames, peaks]
-        narrow = (
-            level - np.maximum(theirs[frames, peaks - 4], theirs[frames, peaks + 4]) > _NARROW_DB
-        )
+        beside = np.maximum(theirs[frames, peaks - 4], theirs[frames, peaks + 4])
+        narrow = level - beside > _NARROW_DB
         steady = ndimage.maximum_filter1d(peaks, 3) - ndimage.minimum_filter1d(peaks, 3) <= 1
         added = level - expected[frames, peaks] > _TONE_DB
         found = _lasting(narrow & steady & added, 3)
@@ -127,16 +125,15 @@ class _Evidence:
     def unrelated(self) -> np.ndarray:
         """Seconds on end in which the two sides do not move together."""
         ours, theirs = (features(x)[: len(self.known)] for x in (self.sent, self.received))
-        together, own, other = (
-            ndimage.uniform_filter1d(
-                (a * b).mean(axis=1) * self.strong, _UNRELATED_SECONDS * _SECOND
-            )
-            for a, b in ((ours, theirs), (ours, ours), (theirs, theirs))
-        )
+        products = [
+            (a * b).mean(axis=1) for a, b in ((ours, theirs), (ours, ours), (theirs, theirs))
+        ]
+        window = _UNRELATED_SECONDS * _SECOND
+        together, own, other = (ndimage.uniform_filter1d(p * self.strong, window) for p in products)
         likeness = together / (np.sqrt(abs(own * other)) + 1e-9)
         unlike = likeness < _UNRELATED_SHARE * np.percentile(likeness[self.strong], 80)
         found = _lasting(unlike & (own > 0.2 * np.median(own[self.strong])), _SECOND)
-        return _nearby_most(found, _UNRELATED_SECONDS * _SECOND // 2)
+        return _nearby_most(found, window // 2)
 
 
 def find_flaws(sent: np.ndarray, received: np.ndarray, known: np.ndarray) -> list[Flaw]:
@@ -154,10 +151,10 @@ def find_flaws(sent: np.ndarray, received: np.ndarray, known: np.ndarray) -> lis
         ("noise burst", _Evidence.bursts),
         ("unrelated passage", _Evidence.unrelated),
     ):
-        if (
-            left.sum() < _SECOND
-            or (evidence := _Evidence(sent, received, left, speech, tones)).strong.sum() < 10
-        ):
+        if left.sum() < _SECOND:
+            break
+        evidence = _Evidence(sent, received, left, speech, tones)
+        if evidence.strong.sum() < _LEAST_SPEECH:
             break
         found = _nearby_most(rule(evidence) & left, _MARGIN) & left
         flaws += [Flaw(kind, a * HOP, min(b * HOP, len(sent))) for a, b in runs(found).tolist()]

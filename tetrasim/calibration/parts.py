@@ -35,6 +35,16 @@ _CODEC_LEVEL_DB, _CODEC_PEAK_DB = -22, -2  # what speech codecs are tuned for
 _CODEC_FLOOR_DB = -38
 _FRAME_SHIFT = 77  # samples
 _SHIFT_REACH = 32  # taps on each side, for a delay by part of a sample
+_WITH_THE_NETWORK = (
+    "network_margin_db",
+    "depth_db",
+    "steepness",
+    "linked",
+    "width_bands",
+    "release_ms",
+    "settle_ms",
+    "settle_db",
+)
 _HISS_HZ = (60, 150, 350, 800, 1800, 4000)
 
 
@@ -111,10 +121,6 @@ class Part:
     def band_gains(self, power: np.ndarray, setting: Setting, piece: Piece) -> np.ndarray:
         """About the factors by which it changes the power in the bands of a piece's frames."""
         raise NotImplementedError
-
-    def simpler(self, setting: Setting) -> list[Setting | None]:
-        """What to try in its place, to make the channel quicker. None leaves it out."""
-        return [None] if self.optional else []
 
 
 class Timing(Part):
@@ -250,6 +256,8 @@ class LearnedGain(Part):
 
 
 class Suppression(Part):
+    """Its setting also says whether it is the `network`. A mix would fit the probe, but little else."""
+
     type, afresh, sketched = "suppressor", True, True
 
     def __init__(self, label: str, source: SourceAudio) -> None:
@@ -268,7 +276,6 @@ class Suppression(Part):
             learn_ms=_octaves(6, 2, 12, 4, 0.3),
             from_silence=Parameter(0.05, 0.05, 0, 1, 0.7),
             hindsight=Parameter(0, 0.05, 0, 0.6, 0.3),
-            network=Parameter(0, 0.05, 0, 1, 0.5),
             network_margin_db=Parameter(0, 1, -20, 20, 8),
             memory_ms=_octaves(6, 1, 9, 2),
             steepness=Parameter(1, 0.1, 0.2, 8, 1.5),
@@ -279,12 +286,18 @@ class Suppression(Part):
             settle_db=Parameter(6, 0.5, 0, 30, 10),
         )
 
+    def start(self) -> Setting:
+        return super().start() | {"network": 0}
+
+    def fields(self, setting: Setting) -> Table:
+        fields = super().fields(setting)
+        if not setting["network"]:
+            return {name: value for name, value in fields.items() if name != "network_margin_db"}
+        return {"network": 1} | {name: fields[name] for name in _WITH_THE_NETWORK}
+
     def band_gains(self, power: np.ndarray, setting: Setting, piece: Piece) -> np.ndarray:
         shares = piece.speech_shares if setting["network"] else None
         return np.square(Suppressor(**self.fields(setting)).gains(power, shares))
-
-    def simpler(self, setting: Setting) -> list[Setting | None]:
-        return [setting | {"network": 0}] * bool(setting["network"]) + [None]
 
 
 class GainControl(Part):

@@ -26,11 +26,27 @@ Scored = tuple[float, Values]
 # A part is kept if it lowers the misfit by this share. Less is what it gains by mimicking others.
 # Fewer seconds than these need more, since a part can then learn the talkers instead of the radio.
 _SUPPRESSOR_GAINS, _AGC_GAINS, _AMPLE_SECONDS = 0.06, 0.02, 160
+_MOST_DEMANDED = 0.3
 _GENERATIONS, _POPULATION = 60, 4  # of the differential evolution; the latter for each parameter
 _SETTLING_MS = 100, 600, 1600
-_HISS_BELOW_DB = 42
-_SLOW_FRAMES = 12
+_HISS_BELOW_DB, _GATE_BELOW_DB = 42, 38  # the source's peaks
+_SLOW_FRAMES = 12  # over which the gain that stands in for any AGC is smoothed
 _AGC_PRIOR = 1 / 500
+_SKETCHED = HISS, SUPPRESSOR, MICROPHONE, AGC, LEVEL_CONTROL
+
+# Families of suppressors, by what their noise is. Times are powers of two, as in `Suppression`.
+_AGAINST_THE_MEAN = {
+    "speech_above_db": 30,
+    "adapt_ms": 11,
+    "fall_ms": 13,
+    "memory_ms": 3,
+    "hindsight": 0.5,
+    "from_silence": 0.8,
+    "steepness": 3,
+    "width_bands": 3,
+}
+_LOW_QUANTILE = {"speech_above_db": 25, "adapt_ms": 12.5, "fall_ms": 8, "steepness": 3}
+_NEURAL = {"network": 1, "depth_db": 30}
 
 
 class Search:
@@ -88,22 +104,12 @@ class Search:
     def _suppressors(self) -> list[Setting]:
         """A start for each family of suppressors."""
         start, top_db = self._chain.start(SUPPRESSOR)[SUPPRESSOR], self._chain.source.top_db
-        against_the_mean: Setting = {
-            "speech_above_db": 30,
-            "adapt_ms": 11,
-            "fall_ms": 13,
+        gate = {
+            "least_noise_db": max(top_db - _GATE_BELOW_DB, -150),
+            "margin_db": -8,
             "memory_ms": 3,
         }
-        against_the_mean |= {
-            "hindsight": 0.5,
-            "from_silence": 0.8,
-            "steepness": 3,
-            "width_bands": 3,
-        }
-        gate = {"least_noise_db": max(top_db - 38, -150), "margin_db": -8, "memory_ms": 3}
-        low_quantile = {"speech_above_db": 25, "adapt_ms": 12.5, "fall_ms": 8, "steepness": 3}
-        neural = {"network": 0.9, "depth_db": 30}
-        return [start | family for family in ({}, against_the_mean, low_quantile, gate, neural)]
+        return [start | family for family in ({}, _AGAINST_THE_MEAN, _LOW_QUANTILE, gate, _NEURAL)]
 
     def _evolved_agc(self, values: Values, seed: int | None) -> Values:
         """The AGC that best explains the gain of whole frames, in place of the compressor.
@@ -151,37 +157,43 @@ class Search:
         starts += [{"learn_ms": np.log2(ms)} for ms in _SETTLING_MS[1:]]
         return [values | {SUPPRESSOR: values[SUPPRESSOR] | start} for start in starts]
 
-    def _best(self, starts: list[Values], steps: int, *labels: str, riding: bool = False) -> Scored:
-        tried = (self._improved(start, steps, *labels, riding=riding) for start in starts)
+    def _best(self, starts: list[Values], steps: int) -> Scored:
+        tried = (self._improved(start, steps, *_SKETCHED) for start in starts)
         return min(tried, key=lambda scored: scored[0])
+
+    def _is_worthwhile(self, richer: Scored, simpler: Scored, share: float) -> bool:
+        doubt = max(1, _AMPLE_SECONDS * RATE / len(self._chain.source.samples))
+        return richer[0] < simpler[0] * (1 - min(doubt * share, _MOST_DEMANDED))
+
+    def _with_suppressor(self, values: Values) -> Scored:
+        """The best of all families, or none."""
+        starts = [values | {SUPPRESSOR: setting} for setting in self._suppressors()]
+        tried = [self._improved(start, 3, SUPPRESSOR, LEVEL_CONTROL) for start in starts]
+        tried.sort(key=lambda scored: scored[0])
+        suppressing = self._best([promising for _, promising in tried[:2]], 5)
+        # Noise before a compressor ducks under speech, which a suppressor would be bent to mimic.
+        level = {"level_db": max(self._chain.source.top_db - _HISS_BELOW_DB, -150)}
+        hissing = values | {HISS: self._chain.start(HISS)[HISS] | level}
+        plain = self._best([values, hissing], 5)
+        return suppressing if self._is_worthwhile(suppressing, plain, _SUPPRESSOR_GAINS) else plain
+
+    def _with_agc(self, plain: Scored) -> Values:
+        """The best of several searches, or none."""
+        misfit, values = plain
+        # The suppressor and the compressor may by now be doing a part of an AGC's work.
+        unbent = self._improved(without(values, LEVEL_CONTROL), 3, SUPPRESSOR, riding=True)[1]
+        starts = [self._evolved_agc(*start) for start in ((values, 0), (unbent, 1), (unbent, None))]
+        found = self._best(starts, 4)
+        if found[0] < misfit:  # the others have moved; search once more
+            found = self._best([found[1], self._evolved_agc(found[1], 2)], 4)
+        return found[1] if self._is_worthwhile(found, plain, _AGC_GAINS) else values
 
     def find(self) -> None:
         """Give the fitter a compressor, and a suppressor and an AGC if the recordings show them."""
         start = self._fitter.values | self._chain.start(MICROPHONE, LEVEL_CONTROL)
-        doubt = max(1, _AMPLE_SECONDS * RATE / len(self._chain.source.samples))
-        suppressor_gains, agc_gains = (min(doubt * g, 0.3) for g in (_SUPPRESSOR_GAINS, _AGC_GAINS))
-        values = self._improved(start, 4, LEVEL_CONTROL)[1]
-        starts = [values | {SUPPRESSOR: setting} for setting in self._suppressors()]
-        tried = [self._improved(start, 3, SUPPRESSOR, LEVEL_CONTROL) for start in starts]
-        promising = [values for _, values in sorted(tried, key=lambda scored: scored[0])[:2]]
-        everything = HISS, SUPPRESSOR, MICROPHONE, AGC, LEVEL_CONTROL
-        misfit, best = self._best(promising, 5, *everything)
-        # Noise before a compressor ducks under speech, which a suppressor would be bent to mimic.
-        level = {"level_db": max(self._chain.source.top_db - _HISS_BELOW_DB, -150)}
-        hissing = values | {HISS: self._chain.start(HISS)[HISS] | level}
-        simpler = self._best([values, hissing], 5, *everything)
-        if misfit > simpler[0] * (1 - suppressor_gains):
-            misfit, best = simpler
-
-        # The suppressor and the compressor may by now be doing a part of an AGC's work.
-        unbent = self._improved(without(best, LEVEL_CONTROL), 3, SUPPRESSOR, riding=True)[1]
-        starts = [self._evolved_agc(*start) for start in ((best, 0), (unbent, 1), (unbent, None))]
-        with_agc = self._best(starts, 4, *everything)
-        if with_agc[0] < misfit:  # the others have moved; search once more
-            with_agc = self._best([with_agc[1], self._evolved_agc(with_agc[1], 2)], 4, *everything)
-        if with_agc[0] < misfit * (1 - agc_gains):
-            best = with_agc[1]
-        self._fitter.values = self._best([best, *self._restarted(best)], 3, *everything)[1]
+        compressing = self._improved(start, 4, LEVEL_CONTROL)[1]
+        best = self._with_agc(self._with_suppressor(compressing))
+        self._fitter.values = self._best([best, *self._restarted(best)], 3)[1]
 
     def refine(self, steps: int) -> None:
         """Adjust the suppressor and the AGC to what the exact chain leaves."""

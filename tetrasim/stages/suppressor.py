@@ -122,9 +122,10 @@ class Suppressor(Stage, frozen=True, kw_only=True):
 
     def gains(self, power: np.ndarray, speech_shares: np.ndarray | None) -> np.ndarray:
         """The factor for each band of each frame. `speech_shares` is needed with `network`."""
-        ratios = np.empty_like(power)
-        _smooth_ratios(power, self._noise(power), share_of(FRAME_MS, self.memory_ms), ratios)
-        np.minimum(ratios, _MOST_RATIO, out=ratios)
+        ratios = np.ones_like(power)
+        if self.network < 1:
+            _smooth_ratios(power, self._noise(power), share_of(FRAME_MS, self.memory_ms), ratios)
+            np.minimum(ratios, _MOST_RATIO, out=ratios)
         if self.network and speech_shares is not None:
             heard = (speech_shares + 1e-6) / (1.001 - speech_shares)
             heard *= 10 ** (-self.network_margin_db / 10)

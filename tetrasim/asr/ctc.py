@@ -1,10 +1,9 @@
 """A pretrained CTC model from Hugging Face, as a large-vocabulary judge."""
 
-import importlib
 import mmap
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,23 +11,12 @@ from typing import Any
 import numpy as np
 
 from tetrasim.asr.language_model import END, NEVER, START, UNKNOWN, read_arpa, to_arpa, words_in
+from tetrasim.asr.pretrained import SHORTEST_SECONDS, Pretrained, need
 from tetrasim.audio.resampling import resample
-from tetrasim.corpus.listing import Utterance
-from tetrasim.errors import FormatError, NotInstalledError, describe
+from tetrasim.corpus.loading import Spoken
+from tetrasim.errors import FormatError, describe
 
-INSTALL = 'pip install ".[ctc]" in the tetrasim folder'
-PREFIX = "ctc:"
 _PIECE_SECONDS, _CONTEXT_SECONDS = 26, 2  # attention needs the square of the length
-_SHORTEST_SECONDS = 0.1
-
-
-def _import(*alternatives: str) -> Any:
-    for name in alternatives:
-        try:
-            return importlib.import_module(name)
-        except ImportError:
-            continue
-    raise NotInstalledError(f"{alternatives[0]} is not installed; {INSTALL}")
 
 
 def _words_of_binary(lm: Path) -> list[str]:
@@ -76,35 +64,27 @@ def _in_case_of(words: list[str], labels: list[str]) -> list[str]:
     return [label if label.startswith(("<", "[")) else case(label) for label in labels]
 
 
-class CtcRecogniser:
-    """A model by name or folder. It decodes greedily, or by beam search with a KenLM or ARPA `lm`."""
+class CtcRecogniser(Pretrained):
+    """It decodes greedily, or by beam search with a KenLM or ARPA `lm`."""
 
-    def __init__(self, name: str, lm: Path | None = None, lm_weight: float | None = None) -> None:
-        self._torch, transformers = _import("torch"), _import("transformers")
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
-        try:
-            self._extractor = transformers.AutoFeatureExtractor.from_pretrained(
-                name, trust_remote_code=False
-            )
-            self._tokenizer = transformers.AutoTokenizer.from_pretrained(
-                name, trust_remote_code=False
-            )
-            self._model = transformers.AutoModelForCTC.from_pretrained(
-                name, trust_remote_code=False
-            ).eval()
-        except (OSError, ValueError) as error:
-            raise FormatError(
-                f"{name}: cannot be loaded as a CTC model: {describe(error)}"
-            ) from None
-        self.rate = self._extractor.sampling_rate
+    kind, loader = "a CTC model", "AutoModelForCTC"
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        lm: Path | None = None,
+        lm_weight: float | None = None,
+        device: str | None = None,
+    ) -> None:
+        super().__init__(name, device)
         self._beam_search = (
             self._with_lm(lm, 0.5 if lm_weight is None else lm_weight) if lm else None
         )
 
     def _with_lm(self, lm: Path, weight: float) -> Any:
-        build = _import("pyctcdecode", "ctc_beam_decoder").build_ctcdecoder
-        labels = self._tokenizer.convert_ids_to_tokens(range(self._model.config.vocab_size))
+        build = need("pyctcdecode", "ctc_beam_decoder", extra="ctc").build_ctcdecoder
+        labels = self.tokenizer.convert_ids_to_tokens(range(self.model.config.vocab_size))
         with _for_kenlm(lm) as (path, words):
             try:
                 with _without_stderr():  # KenLM draws a progress bar, and advertises binary files
@@ -118,9 +98,15 @@ class CtcRecogniser:
         parts = []
         for start in range(0, max(1, len(x) - context), piece):
             first, last = max(0, start - context), start + piece + context
-            inputs = self._extractor(x[first:last], sampling_rate=self.rate, return_tensors="pt")
-            with self._torch.inference_mode():
-                logits = self._model(**inputs).logits[0].float().numpy()
+            inputs = self.extractor(x[first:last], sampling_rate=self.rate, return_tensors="pt")
+            with self.torch.inference_mode():
+                logits = (
+                    self.model(**inputs.to(self.device, self.model.dtype))
+                    .logits[0]
+                    .float()
+                    .cpu()
+                    .numpy()
+                )
             scale = len(logits) / len(x[first:last])
             end = None if last >= len(x) else round((start + piece - first) * scale)
             parts.append(logits[round((start - first) * scale) : end])
@@ -128,13 +114,13 @@ class CtcRecogniser:
 
     def transcribe(self, x: np.ndarray, rate: int) -> str:
         """The words in float32 mono audio."""
-        if len(x) < _SHORTEST_SECONDS * rate:
+        if len(x) < SHORTEST_SECONDS * rate:
             return ""
         logits = self._logits(resample(x, rate, self.rate))
         if self._beam_search:
             return self._beam_search.decode(logits)
-        return self._tokenizer.decode(logits.argmax(axis=1).tolist())
+        return self.tokenizer.decode(logits.argmax(axis=1).tolist())
 
-    def __call__(self, utterance: Utterance, x: np.ndarray, rate: int) -> tuple[str, str]:
-        """An utterance's id and words."""
-        return utterance.id, self.transcribe(x, rate)
+    def __call__(self, speech: Iterable[Spoken]) -> list[tuple[str, str]]:
+        # One at a time, since padding changes what a model without an attention mask hears.
+        return [(utterance.id, self.transcribe(x, rate)) for utterance, x, rate in speech]

@@ -7,15 +7,13 @@ import logging
 import math
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any, NamedTuple, Protocol
 
 from tetrasim.asr.language_model import read_arpa, words_in
-from tetrasim.asr.pipeline import by_speaker, compensated, recognise, training_set
+from tetrasim.asr.pipeline import FeatureSource, by_speaker, compensated, recognise, training_set
 from tetrasim.asr.recogniser import Recogniser, load_recogniser
 from tetrasim.audio.reading import DEMO_CLIP
 from tetrasim.audio.writing import float_wav
@@ -23,6 +21,7 @@ from tetrasim.corpus.audio import Audio
 from tetrasim.corpus.formats import Source, open_listing
 from tetrasim.corpus.listing import Listing, Recording, Utterance
 from tetrasim.corpus.loading import (
+    Spoken,
     by_recording,
     distinct_utterances,
     load_utterances,
@@ -35,6 +34,7 @@ from tetrasim.wording import first_of
 from tetrasim.workers.pools import core_count, in_order
 
 _MOST_TOGETHER = 200  # utterances of one speaker
+_BY_SPEAKER = ("cmvn", "cmc")
 
 
 class Failures(list[tuple[int, str]]):
@@ -50,31 +50,84 @@ class _Done(NamedTuple):
     rates: dict[int, str]  # each sample rate that was met, with an id that has it
 
 
-@dataclass
-class CorpusWork:
-    """Turns utterances into features or, given a model, into (id, words)."""
+class Work(Protocol):
+    """What is done with each batch of utterances: extracting features, or recognising."""
 
-    source: Callable[[Utterance, np.ndarray, int], Any]  # a `FeatureSource`, or a CTC model
+    @property
+    def has_threads(self) -> bool:
+        """Whether it uses all cores by itself, and so needs no workers."""
+
+    def groups(self, utterances: list[Utterance]) -> list[list[Utterance]]:
+        """The batches."""
+
+    def __call__(self, speech: Iterable[Spoken]) -> list[Any]:
+        """A result for each utterance. A recogniser's is its id and its words."""
+
+
+@dataclass
+class FeatureWork:
+    """Turns utterances into features, compensated for each speaker if asked."""
+
+    source: FeatureSource
     compensation: str | None = None
     codebook: Codebook | None = None
-    model: Recogniser | None = None
+    has_threads = False
 
-    def __call__(self, group: list[Utterance]) -> _Done:
-        features, failures, rates = {}, Failures(), dict[int, str]()
-        for utterance, x, rate in load_utterances(group, failed=failures):
-            features[utterance.id] = self.source(utterance, x, rate)
-            rates.setdefault(rate, utterance.id)
-        as_listed = [features[u.id] for u in group if u.id in features]
-        return _Done(self._finished(as_listed), failures, rates)
+    def groups(self, utterances: list[Utterance]) -> list[list[Utterance]]:
+        if self.compensation not in _BY_SPEAKER:
+            return by_recording(
+                utterances
+            )  # features cost less than cutting a recording apart would
+        return _in_parts(_speakers(utterances))
 
-    def _finished(self, features: list[Any]) -> list[Any]:
-        if self.model:
-            return list(recognise(self.model, features, self.compensation or "none"))
+    def __call__(self, speech: Iterable[Spoken]) -> list[Any]:
+        features = [self.source(*spoken) for spoken in speech]
         if self.compensation == "none":
             return [item._replace(values=observations(item.values)) for item in features]
         if self.compensation and self.codebook:
             return list(compensated(features, self.codebook, self.compensation))
         return features
+
+
+@dataclass
+class OwnRecogniser:
+    """Our GMM-HMM, behind its front end and compensation."""
+
+    model: Recogniser
+    source: FeatureSource
+    compensation: str
+    has_threads = False
+
+    def groups(self, utterances: list[Utterance]) -> list[list[Utterance]]:
+        together = _speakers if self.compensation in _BY_SPEAKER else by_recording
+        return _in_parts(together(utterances))
+
+    def __call__(self, speech: Iterable[Spoken]) -> list[tuple[str, str]]:
+        features = [self.source(*spoken) for spoken in speech]
+        return list(recognise(self.model, features, self.compensation))
+
+
+def _speakers(utterances: Iterable[Utterance]) -> list[list[Utterance]]:
+    """Each speaker's utterances, and each recording's of those without one."""
+    known = by_speaker(u for u in utterances if u.speaker not in (None, ""))
+    groups = [list(own) for _, own in itertools.groupby(known, lambda u: str(u.speaker))]
+    return groups + by_recording(u for u in utterances if u.speaker in (None, ""))
+
+
+def _in_parts(groups: list[list[Utterance]]) -> list[list[Utterance]]:
+    counted = ((group, math.ceil(len(group) / _MOST_TOGETHER)) for group in groups)
+    return [group[i::count] for group, count in counted for i in range(count)]
+
+
+def _load_and_do(work: Work, group: list[Utterance]) -> _Done:
+    failures, rates = Failures(), dict[int, str]()
+
+    def speech() -> Iterator[Spoken]:
+        for spoken in load_utterances(group, failed=failures):
+            rates.setdefault(spoken[2], spoken[0].id)
+            yield spoken
+
+    return _Done(work(speech()), failures, rates)
 
 
 def _cut_apart(folder: str, segments: list[Utterance]) -> tuple[dict[str, Audio], Failures]:
@@ -97,34 +150,18 @@ class CorpusRun:
 
     def __init__(
         self,
-        work: CorpusWork,
+        work: Work,
         source: Source,
         jobs: int | None = None,
         progress: Callable[[int, int], None] = lambda *_: None,
         check_rates: Callable[[dict[int, str]], None] = lambda _: None,
     ) -> None:
         self._work = work
-        self._jobs = jobs or core_count()
+        self._jobs = 1 if work.has_threads else jobs or core_count()
         self._progress, self._check_rates = progress, check_rates
         # What a format keeps for writing back would be sent to the workers with each utterance.
         self.utterances = [u._replace(place=None) for u in distinct_utterances(source)]
         self.failed = 0
-
-    def _groups(self) -> list[list[Utterance]]:
-        """What one worker takes at once: a speaker's utterances, or else a recording's."""
-        if self._work.compensation not in ("cmvn", "cmc"):
-            groups = by_recording(self.utterances)
-            if not self._work.model:
-                return groups  # features cost less than cutting a recording apart would
-        else:
-            known = by_speaker(u for u in self.utterances if u.speaker not in (None, ""))
-            groups = [list(own) for _, own in itertools.groupby(known, lambda u: str(u.speaker))]
-            groups += by_recording(u for u in self.utterances if u.speaker in (None, ""))
-        parts = []
-        for group in groups:
-            count = math.ceil(len(group) / _MOST_TOGETHER)
-            parts += [group[i::count] for i in range(count)]
-        return parts
 
     def _apart(self, groups: list[list[Utterance]], folder: str) -> list[list[Utterance]]:
         """The groups, of which no two read the same recording, so that none is decoded twice."""
@@ -155,14 +192,16 @@ class CorpusRun:
             self.failed += count
 
     def __iter__(self) -> Iterator[Any]:
-        # Compile before the workers start.
-        self._work(
-            [Utterance("", Recording("", "", Audio(str(DEMO_CLIP))), offset=1, duration=0.5)]
-        )
+        do = functools.partial(_load_and_do, self._work)
+        if not self._work.has_threads:  # compile before the workers start
+            do([Utterance("", Recording("", "", Audio(str(DEMO_CLIP))), offset=1, duration=0.5)])
         with tempfile.TemporaryDirectory() as folder:
-            groups, rates = self._apart(self._groups(), folder), dict[int, str]()
+            groups, rates = (
+                self._apart(self._work.groups(self.utterances), folder),
+                dict[int, str](),
+            )
             done = self.failed
-            for group, (results, failures, own) in in_order(self._work, groups, self._jobs):
+            for group, (results, failures, own) in in_order(do, groups, self._jobs):
                 self._report(failures)
                 self._check_rates(rates := own | rates)
                 self._progress(done := done + len(group), len(self.utterances))

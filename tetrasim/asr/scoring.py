@@ -137,7 +137,7 @@ def score(
         hypotheses: What was recognised. A missing one counts as deleted.
         speakers: Who spoke, so that the interval can be drawn over speakers.
         exact: Is short for ``normalise="none"``.
-        normalise: ``basic``, ``sclite`` or ``none``.
+        normalise: ``basic``, ``sclite``, ``whisper`` or ``none``.
         unit: ``word`` or ``char``. It must be given for a script without spaces between words.
 
     >>> score({"1": "a b", "2": ""}, {"1": "a b", "2": "x"}).wer

@@ -1,10 +1,13 @@
 """The words of a text, as they are compared."""
 
+import functools
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
-NORMALISERS = ("basic", "sclite", "none")
+from tetrasim.errors import NotInstalledError
+
+NORMALISERS = ("basic", "sclite", "whisper", "none")
 
 _NOT_A_WORD = re.compile(r"\[[^\[\]]*\]|<(?!\s)[^<>]*>")  # [noise], <unk>, </s>
 _APOSTROPHES = "\u2019\u2018\u02bc\u00b4`"
@@ -60,14 +63,26 @@ def _folded(text: str, turkic: bool) -> str:
     return unicodedata.normalize("NFC", text.casefold()).translate(_PLAIN)
 
 
+@functools.cache
+def _whispers_normaliser() -> Callable[[str], str]:
+    try:
+        from whisper_normalizer.english import EnglishTextNormalizer
+    except ImportError:
+        raise NotInstalledError("Whisper's rules need `pip install whisper-normalizer`") from None
+    return EnglishTextNormalizer()
+
+
 def words_of(text: str, normalise: str = "basic", *, turkic: bool = False) -> list[str]:
     """Unless `normalise` is ``none``, without letter case and punctuation, in any script.
 
-    ``sclite`` keeps hyphens and apostrophes. With `turkic`, I is the capital of the dotless i.
+    ``sclite`` keeps hyphens and apostrophes, and ``whisper`` also unifies English numbers and
+    spellings. With `turkic`, I is the capital of the dotless i.
 
     >>> words_of("[noise] U.S. unit two-one isn't at 3.5, over!")
     ['us', 'unit', 'two', 'one', "isn't", 'at', '3.5', 'over']
     """
+    if normalise == "whisper":
+        return _whispers_normaliser()(text).split()
     text = without_tags(text)
     if normalise == "none":
         return text.split()

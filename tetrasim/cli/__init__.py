@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from tetrasim.cli import codec, doctor, equipment, loss, recognition, results, transform
+from tetrasim.cli import codec, doctor, equipment, experiment, loss, recognition, scoring, transform
 from tetrasim.cli.console import fail, show_log
 from tetrasim.errors import TetrasimError, describe
 
@@ -20,7 +20,7 @@ def tetrasim() -> None:
 for _command in (
     *(transform.demo, transform.run, transform.corpus, transform.channels, doctor.doctor),
     *(codec.codec, loss.loss, equipment.probe, equipment.calibrate, equipment.inspect),
-    *(recognition.features, recognition.asr, recognition.dsr, results.wer, results.experiment),
+    *(recognition.features, recognition.asr, recognition.dsr, scoring.wer, experiment.experiment),
 ):
     tetrasim.add_command(_command)
 

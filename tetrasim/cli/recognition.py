@@ -109,7 +109,7 @@ def features(
     from dataclasses import replace
 
     from tetrasim.asr.feature_files import refuse_taken, write_features
-    from tetrasim.asr.jobs import CorpusRun, CorpusWork, codebook_like
+    from tetrasim.asr.jobs import CorpusRun, FeatureWork, codebook_like
     from tetrasim.corpus.formats import open_listing
 
     refuse_taken(destination)
@@ -119,7 +119,7 @@ def features(
     extract = _feature_source(frontend, rate, **dsr)
     extract = replace(extract, for_htk_files=file_format == "htk" and not compensation)
     with progress("utterances") as move:
-        work = CorpusWork(extract, compensation, codebook)
+        work = FeatureWork(extract, compensation, codebook)
         run = CorpusRun(work, listing, jobs, move, extract.check_rates)
         written = write_features(run, destination, file_format, is_mfcc=not compensation)
     if clean:
@@ -190,6 +190,8 @@ def train(
 @click.option("--compensation", type=_METHODS, help="[default: cmc, or none with DSR]")
 @_lm
 @click.option("--lm-weight", type=click.FloatRange(0, 1000), help="[default: the model's]")
+@click.option("--language", metavar="NAME", help="For Whisper, which otherwise guesses.")
+@click.option("--device", metavar="cpu|cuda:0", help="[default: a GPU if there is one]")
 @_dsr_options
 @options.reading
 @options.jobs
@@ -201,36 +203,39 @@ def decode(
     compensation: str | None,
     lm: Path | None,
     lm_weight: float | None,
+    language: str | None,
+    device: str | None,
     reading: Reading,
     jobs: int | None,
     **dsr: Any,
 ) -> None:
-    """Recognise a corpus. MODEL is ours, a CTC model's folder, or ctc:NAME on Hugging Face."""
-    from tetrasim.asr import ctc
-    from tetrasim.asr.jobs import CorpusRun, CorpusWork, adjusted
+    """Recognise a corpus.
+
+    MODEL is ours, a pretrained model's folder, or whisper:NAME or ctc:NAME on Hugging Face.
+    """
+    from tetrasim.asr.jobs import CorpusRun, OwnRecogniser, Work, adjusted
     from tetrasim.asr.recogniser import load_recogniser
+    from tetrasim.asr.recognisers import judge_kind, open_judge
     from tetrasim.asr.transcripts.reading import write_transcripts
     from tetrasim.corpus.formats import open_listing
     from tetrasim.corpus.loading import corpus_files
 
-    if Path(model).is_dir() and not Path(model, "config.json").exists():
-        raise click.UsageError(f"{model}: not a CTC model's folder; MODEL comes before SOURCE")
-    listing = open_listing(source, reading)
+    judge, listing = judge_kind(model), open_listing(source, reading)
     claim(output, [model, lm, dsr["dsr_codebooks"], dsr["loss"]], corpus_files(listing))
-    if model.startswith(ctc.PREFIX) or Path(model).is_dir():
+    work: Work
+    if judge:
         if compensation not in (None, "none") or dsr["dsr"] or dsr["loss"]:
             raise click.UsageError(
-                "a CTC model hears audio; it has no features to compensate or send"
+                "a pretrained model hears audio; it has no features to compensate or send"
             )
-        judge = ctc.CtcRecogniser(model.removeprefix(ctc.PREFIX), lm, lm_weight)
-        work, jobs = CorpusWork(judge), 1  # PyTorch has its own threads
+        work = open_judge(*judge, lm=lm, lm_weight=lm_weight, language=language, device=device)
     else:
+        if language or device:
+            raise click.UsageError("--language and --device are for pretrained models")
         ours = adjusted(load_recogniser(model), lm, lm_weight)
         features = _feature_source(ours.frontend, ours.rate, **dsr)
         features.check_rates({ours.rate: model})
-        work = CorpusWork(
-            features, compensation or ("none" if features.scheme else "cmc"), model=ours
-        )
+        work = OwnRecogniser(ours, features, compensation or ("none" if features.scheme else "cmc"))
     with progress("utterances") as move:
         run = CorpusRun(work, listing, jobs, move)
         heard = dict(run)

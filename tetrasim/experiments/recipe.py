@@ -93,7 +93,7 @@ class Table(Settings, frozen=True, kw_only=True):
 
 
 class Recipe(Settings, frozen=True, kw_only=True):
-    """`judge` is a CTC model to use instead of training; `whole_words` is as for `asr train`."""
+    """`judge` is a pretrained model to use instead of training; `whole_words` is as for `asr train`."""
 
     version: int
     title: str
@@ -102,6 +102,8 @@ class Recipe(Settings, frozen=True, kw_only=True):
     channels: dict[str, Radio] = field(default_factory=dict)
     table: Annotated[list[Table], Meta(min_length=1)]
     judge: str | None = None
+    language: str | None = None  # for Whisper
+    normalise: Literal["basic", "whisper", "none"] = "basic"
     whole_words: bool = False
     unit: Literal["word", "char"] | None = None
     rate: Annotated[int, Meta(ge=4000, le=48000)] | None = None  # to which all speech goes first

@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tetrasim.asr.ctc import PREFIX, CtcRecogniser
+from tetrasim.asr.jobs import Work
 from tetrasim.asr.language_model import read_arpa, to_arpa, train_ngrams
 from tetrasim.asr.lexicon import read_lexicon
 from tetrasim.asr.pipeline import Features, FeatureSource, recognise, training_set
 from tetrasim.asr.recogniser import load_recogniser
+from tetrasim.asr.recognisers import judge_kind, open_judge
 from tetrasim.asr.scoring import Score, pooled, score
 from tetrasim.asr.training import train_recogniser
 from tetrasim.corpus.listing import Listing
@@ -53,8 +54,9 @@ class _Runner:
         self._lexicon, self._lm = (
             name and material.data / name for name in (data.lexicon, data.lm)
         )
-        judge = Path(str(self.recipe.judge).removeprefix(PREFIX))
-        weights = sorted(filter(Path.is_file, judge.glob("*"))) if self.recipe.judge else []
+        judge = self.recipe.judge or ""
+        self._kind, self._name = (judge and judge_kind(judge)) or ("ctc", judge)
+        weights = sorted(filter(Path.is_file, Path(self._name).glob("*"))) if judge else []
         self._files_key = digest_files([*filter(None, (self._lexicon, self._lm)), *weights])
         self._features: tuple[Any, list[Features]] = None, []
 
@@ -73,7 +75,12 @@ class _Runner:
             self.recipe.data.train and material.speech_key("train"),
         )
         key = key_of(
-            *trained_on, model[1:], self.recipe.whole_words, self.recipe.judge, self._files_key
+            *trained_on,
+            model[1:],
+            self.recipe.whole_words,
+            self.recipe.judge,
+            self.recipe.language,
+            self._files_key,
         )
         return material.cache / f"model-{key}.npz"
 
@@ -106,9 +113,9 @@ class _Runner:
         ).save(self.model_file(model))
 
     @functools.cached_property
-    def _judge(self) -> CtcRecogniser:
+    def _judge(self) -> Work:
         lm = self._lm or None
-        if not lm and self.recipe.data.train:
+        if not lm and self.recipe.data.train and self._kind == "ctc":
             lm = self.material.cache / "judge.arpa"
             write_bytes(
                 lm,
@@ -116,13 +123,13 @@ class _Runner:
                     train_ngrams(u.text.split() for u, *_ in self.material.speech("train"))
                 ).encode(),
             )
-        return CtcRecogniser(str(self.recipe.judge).removeprefix(PREFIX), lm)
+        return open_judge(self._kind, self._name, lm=lm, language=self.recipe.language)
 
     def decode(self, job: _Decoding) -> None:
         speech = self.material.heard(job.test, self.material.part_of(job.test))
         runs: list[Iterable[tuple[str, str]]] = []
         if self.recipe.judge:
-            runs.append(self._judge(*spoken) for spoken in speech)
+            runs.append(self._judge(speech))
         else:
             path = self.model_file(job.model)
             model = load_recogniser(path)
@@ -147,7 +154,7 @@ class _Runner:
         speakers = {u.id: u.speaker for u in utterances}
         return pooled(
             [
-                score(said, heard, speakers, unit=self.recipe.unit)
+                score(said, heard, speakers, unit=self.recipe.unit, normalise=self.recipe.normalise)
                 for heard in json.loads(self.hypotheses_file(job).read_bytes())
             ]
         )
@@ -191,7 +198,12 @@ def run_experiment(
     # The speech is read once, before the workers start.
     for part in {material.part_of(job.test) for job in decodings}:
         with naming(f"{recipe_path}: data.{part}"):  # texts that cannot be scored show here too
-            score({u.id: u.text for u, *_ in material.speech(part)}, {}, unit=recipe.unit)
+            score(
+                {u.id: u.text for u, *_ in material.speech(part)},
+                {},
+                unit=recipe.unit,
+                normalise=recipe.normalise,
+            )
     if models:
         material.speech("train")
     workers, done = 1 if recipe.judge else jobs or core_count(), 0

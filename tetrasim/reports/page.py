@@ -15,13 +15,14 @@ from tetrasim.storage.files import AnyPath, write_bytes
 
 @dataclass
 class Section:
-    """A heading, then any of: a paragraph, a table, figures with their captions, and a player."""
+    """A heading, then any of: a paragraph, a table, figures, two aligned texts, and a player."""
 
     title: str
     text: str = ""
     header: list[str] = field(default_factory=list)
     rows: list[list[str]] = field(default_factory=list)
     figures: list[Figure] = field(default_factory=list)
+    aligned: list[tuple[str, str]] = field(default_factory=list)  # what was said, and heard
     audio: tuple[np.ndarray, int] | None = None
     half: bool = False  # whether it shares its row with the next
 

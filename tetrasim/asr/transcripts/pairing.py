@@ -24,6 +24,7 @@ class Pairing(NamedTuple):
     said: dict[str, str]
     speakers: dict[str, Any]
     heard: list[dict[str, str]]
+    passages: dict[str, list[Passage]]  # of the reference
 
 
 def _joined(passages: Iterable[Passage]) -> str:
@@ -171,7 +172,7 @@ def _units(
 def _by_time(reference: Transcript, others: list[Transcript]) -> Pairing:
     said = _reference_tracks(reference, others)
     heard = [_lined_up(reference, said, other) for other in others]
-    pairing = Pairing({}, {}, [{} for _ in others])
+    pairing = Pairing({}, {}, [{} for _ in others], {})
     for track, segments in said.items():
         timed = [segment for segment in segments if segment.text or segment.end] or segments
         segments = sorted(timed, key=lambda segment: segment.start)
@@ -183,7 +184,7 @@ def _by_time(reference: Transcript, others: list[Transcript]) -> Pairing:
         for unit, passages, parts in _units("-".join(filter(None, track)), segments, found):
             speakers = {passage.speaker for passage in passages if passage.text}
             pairing.speakers[unit] = speakers.pop() if len(speakers) == 1 else None
-            pairing.said[unit] = _joined(passages)
+            pairing.said[unit], pairing.passages[unit] = _joined(passages), passages
             for texts, own, part in zip(pairing.heard, heard, parts, strict=True):
                 if track in own:
                     texts[unit] = _joined(part)
@@ -217,7 +218,8 @@ def pair_up(reference: Transcript, others: list[Transcript]) -> Pairing:
         said = _by_id(reference)
         texts = {name: passage.text for name, passage in said.items()}
         speakers = {name: passage.speaker for name, passage in said.items()}
-        pairing = Pairing(texts, speakers, [_with_ids(reference, said, other) for other in others])
+        by_id = [_with_ids(reference, said, other) for other in others]
+        pairing = Pairing(texts, speakers, by_id, {name: [own] for name, own in said.items()})
     else:
         pairing = _by_time(reference, others)
     for other, heard in zip(others, pairing.heard, strict=True):

@@ -15,6 +15,7 @@ class Passage(NamedTuple):
     side: str = ""  # of a call
     start: float = 0.0
     end: float = 0.0
+    utterance: Any = None  # if it is from a corpus
 
 
 class Transcript(NamedTuple):

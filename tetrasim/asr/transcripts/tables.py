@@ -39,7 +39,7 @@ def corpus_passages(listing: Listing) -> Iterator[Passage]:
                 "" if audio.track is None or isinstance(listing, Kaldi) else "AB"[audio.track % 2]
             )
             end = start + u.duration if u.duration else float("inf")
-            yield Passage(u.text, u.id, u.speaker, recording, side, start, end)
+            yield Passage(u.text, u.id, u.speaker, recording, side, start, end, u)
 
 
 def _hypothesis_column(file: TableFile, given: str | None) -> str:

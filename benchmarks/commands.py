@@ -97,9 +97,9 @@ def _commands(folder: Path, seconds: int) -> Iterator[Command]:
     yield "wer", "text heard", [jiwer, "-r", "text", "-h", "heard"]
     yield "experiment", "recipe.toml -o new", None
     if seconds >= 10:  # these refuse less
-        yield "calibrate --pair", "in.flac radio.flac -o fit.toml", None
+        yield "calibrate --pair", "in.flac radio.flac -o fit.toml --force", None
     if seconds >= 100:
-        yield "calibrate --received", "radio.flac --like corpus.jsonl -o fit.toml", None
+        yield "calibrate --received", "radio.flac --like corpus.jsonl -o fit.toml --force", None
         yield "codec train", "corpus.jsonl codebooks.json", None
         yield "dsr train", "corpus.jsonl codebooks.npz", None
 

@@ -13,7 +13,14 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from tetrasim.asr.language_model import read_arpa, words_in
-from tetrasim.asr.pipeline import FeatureSource, by_speaker, compensated, recognise, training_set
+from tetrasim.asr.pipeline import (
+    Features,
+    FeatureSource,
+    by_speaker,
+    compensated,
+    recognise,
+    training_set,
+)
 from tetrasim.asr.recogniser import Recogniser, load_recogniser
 from tetrasim.audio.reading import DEMO_CLIP
 from tetrasim.audio.writing import float_wav
@@ -81,7 +88,7 @@ class FeatureWork:
         return _in_parts(_speakers(utterances))
 
     def __call__(self, speech: Iterable[Spoken]) -> list[Any]:
-        features = [self.source(*spoken) for spoken in speech]
+        features = _as_listed(self.source, speech)
         if self.compensation == "none":
             return [item._replace(values=observations(item.values)) for item in features]
         if self.compensation and self.codebook:
@@ -103,8 +110,13 @@ class OwnRecogniser:
         return _in_parts(together(utterances))
 
     def __call__(self, speech: Iterable[Spoken]) -> list[tuple[str, str]]:
-        features = [self.source(*spoken) for spoken in speech]
+        features = _as_listed(self.source, speech)
         return list(recognise(self.model, features, self.compensation))
+
+
+def _as_listed(source: FeatureSource, speech: Iterable[Spoken]) -> list[Features]:
+    """Audio is read recording by recording, which must not change the order of a speaker's sums."""
+    return sorted((source(*spoken) for spoken in speech), key=lambda item: item.utterance.place)
 
 
 def _speakers(utterances: Iterable[Utterance]) -> list[list[Utterance]]:
@@ -159,8 +171,8 @@ class CorpusRun:
         self._work = work
         self._jobs = 1 if work.has_threads else jobs or core_count()
         self._progress, self._check_rates = progress, check_rates
-        # What a format keeps for writing back would be sent to the workers with each utterance.
-        self.utterances = [u._replace(place=None) for u in distinct_utterances(source)]
+        # What a format keeps for writing back would be sent to the workers, so a number takes its place.
+        self.utterances = [u._replace(place=n) for n, u in enumerate(distinct_utterances(source))]
         self.failed = 0
 
     def _apart(self, groups: list[list[Utterance]], folder: str) -> list[list[Utterance]]:

@@ -43,7 +43,7 @@ class Condition(NamedTuple):
     def describe(self) -> str:
         return (
             f"closes {self.closed:.0%} of the gap, on {self.seconds:.0f} s ({self.plain:.2f} dB "
-            f"before, {self.fitted:.2f} after, {self.repeat:.2f} at best)"
+            f"before, {self.fitted:.2f} after, {self.repeat:.2f} between two runs)"
         )
 
 

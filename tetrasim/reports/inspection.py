@@ -136,7 +136,7 @@ def _conditions(conditions: Sequence["Condition"]) -> Iterator[Section]:
         "log-mel distance from the radio, dB", "", size=(10.4, 1.1 + 0.5 * len(conditions))
     )
     places = np.arange(len(conditions))
-    bars = {"plain": "codec alone", "fitted": "fitted channel", "repeat": "least possible"}
+    bars = {"plain": "codec alone", "fitted": "fitted channel", "repeat": "between two runs"}
     for offset, (name, label) in enumerate(bars.items()):
         lengths = [getattr(condition, name) for condition in conditions]
         axes.barh(places + (offset - 1) / 4, lengths, 0.25, label=label)

@@ -33,6 +33,7 @@ def cli(*arguments, status=0):
     with (
         mock.patch.object(sys, "argv", ["tetrasim", *map(str, arguments)]),
         mock.patch.dict(os.environ),
+        mock.patch.object(sys, "unraisablehook", sys.unraisablehook),
         contextlib.redirect_stdout(out),
         contextlib.redirect_stderr(err),
     ):

@@ -60,6 +60,28 @@ def test_a_killed_run_resumes_to_the_same_bytes(big, tmp_path, send, number):
     assert not list(tmp_path.rglob("*.partial"))
 
 
+def test_ctrl_c_in_a_finaliser_still_stops_the_command():
+    script = """
+import signal, time
+from tetrasim import cli
+
+class Interrupted:
+    def __del__(self):
+        raise KeyboardInterrupt
+
+def work():
+    Interrupted()
+    for _ in range(1000):
+        time.sleep(0.01)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+cli.tetrasim.command("work")(work)
+cli.main()
+"""
+    run = subprocess.run([COMMAND[0], "-c", script, "work"], capture_output=True, text=True)
+    assert (run.returncode, run.stderr.strip()) == (130, "error: interrupted")
+
+
 def children_of(parent):
     for path in Path("/proc").glob("[0-9]*/status"):
         with suppress(OSError):

@@ -7,7 +7,7 @@ import sys
 import click
 
 from tetrasim.cli import codec, doctor, equipment, experiment, loss, recognition, scoring, transform
-from tetrasim.cli.console import fail, show_log
+from tetrasim.cli.console import fail, keep_interrupts, show_log
 from tetrasim.errors import TetrasimError, describe
 
 
@@ -29,6 +29,7 @@ def main() -> None:
     """Run a command. Whatever a user can put right is reported in one line."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # we use processes, and threads start slowly
     show_log()
+    sys.unraisablehook = keep_interrupts
     try:
         status = tetrasim.main(prog_name="tetrasim", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:

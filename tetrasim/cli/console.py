@@ -1,7 +1,9 @@
 """Messages and progress. Both go to standard error, so that output can be piped."""
 
+import _thread
 import logging
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,6 +11,7 @@ from typing import Any, NoReturn
 
 from tetrasim.wording import count
 
+_FINALISER_SECONDS = 0.02  # after which one has surely ended
 _REFRESH_SECONDS = 0.1
 _LOG_SECONDS = 30
 
@@ -30,6 +33,16 @@ class _Handler(logging.Handler):
 def show_log() -> None:
     """Show what the library logs."""
     logging.getLogger("tetrasim").handlers = [_Handler()]
+
+
+def keep_interrupts(unraisable: "sys.UnraisableHookArgs") -> None:
+    """For `sys.unraisablehook`. Python would print a Ctrl-C that lands in a finaliser, and go on."""
+    if unraisable.exc_type is not KeyboardInterrupt:
+        sys.__unraisablehook__(unraisable)
+        return
+    again = threading.Timer(_FINALISER_SECONDS, _thread.interrupt_main)
+    again.daemon = True
+    again.start()
 
 
 def duration(seconds: float) -> str:

@@ -99,14 +99,9 @@ class CtcRecogniser(Pretrained):
         for start in range(0, max(1, len(x) - context), piece):
             first, last = max(0, start - context), start + piece + context
             inputs = self.extractor(x[first:last], sampling_rate=self.rate, return_tensors="pt")
+            inputs = inputs.to(self.device, self.model.dtype)
             with self.torch.inference_mode():
-                logits = (
-                    self.model(**inputs.to(self.device, self.model.dtype))
-                    .logits[0]
-                    .float()
-                    .cpu()
-                    .numpy()
-                )
+                logits = self.model(**inputs).logits[0].float().cpu().numpy()
             scale = len(logits) / len(x[first:last])
             end = None if last >= len(x) else round((start + piece - first) * scale)
             parts.append(logits[round((start - first) * scale) : end])

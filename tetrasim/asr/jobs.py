@@ -82,9 +82,8 @@ class FeatureWork:
 
     def groups(self, utterances: list[Utterance]) -> list[list[Utterance]]:
         if self.compensation not in _BY_SPEAKER:
-            return by_recording(
-                utterances
-            )  # features cost less than cutting a recording apart would
+            # Features cost less than cutting a recording apart would.
+            return by_recording(utterances)
         return _in_parts(_speakers(utterances))
 
     def __call__(self, speech: Iterable[Spoken]) -> list[Any]:
@@ -208,10 +207,8 @@ class CorpusRun:
         if not self._work.has_threads:  # compile before the workers start
             do([Utterance("", Recording("", "", Audio(str(DEMO_CLIP))), offset=1, duration=0.5)])
         with tempfile.TemporaryDirectory() as folder:
-            groups, rates = (
-                self._apart(self._work.groups(self.utterances), folder),
-                dict[int, str](),
-            )
+            groups = self._apart(self._work.groups(self.utterances), folder)
+            rates: dict[int, str] = {}
             done = self.failed
             for group, (results, failures, own) in in_order(do, groups, self._jobs):
                 self._report(failures)

@@ -10,7 +10,7 @@ import numpy as np
 
 from tetrasim.audio.bands import centres_hz, power_db
 from tetrasim.audio.filters import Fir, apply_fir, curve_at, design
-from tetrasim.audio.levels import active_level_db, amplitude
+from tetrasim.audio.levels import active_level_db, amplitude, level_db
 from tetrasim.audio.loops import make_loop
 from tetrasim.audio.spectra import RATE
 from tetrasim.calibration.detail import DETAIL_ORIGIN
@@ -201,18 +201,18 @@ class Filter(Part):
 
 
 class RecordedNoise(Filter):
-    """The radio's own noise, through a filter. `track_gain` scales it sample by sample."""
+    """The radio's own noise, through a filter."""
 
     def __init__(
         self, label: str, source: SourceAudio, hz: tuple[int, ...], recording: np.ndarray
     ) -> None:
         super().__init__(label, source, hz, _curve(len(hz), 15, 3, high=10))
         del self.parameters["phase"]
-        self.recording, self.track_gain = recording, np.ones(1, np.float32)
+        self.recording = recording
 
     def track(self, seed: int) -> np.ndarray:
         loop, rng = make_loop(self.recording, RATE), np.random.default_rng(seed)
-        return loop.play(len(self.source.samples), rng) * self.track_gain
+        return loop.play(len(self.source.samples), rng)
 
     def filtered(self, noise: np.ndarray, setting: Setting) -> np.ndarray:
         return super().run(noise, setting, 0)
@@ -226,8 +226,8 @@ class RecordedNoise(Filter):
 
 def noise_tables(label: str, noise: np.ndarray) -> list[Table]:
     """The stage that plays a recording at its own level, if there is anything to hear."""
-    level = 10 * np.log10(np.square(noise, dtype=float).sum() / max(len(noise), 1) + 1e-30)
-    table = {"type": "noise", "label": label, "level_db": float(level), "file": noise}
+    level = level_db(noise)
+    table = {"type": "noise", "label": label, "level_db": level, "file": noise}
     return [table] if level > -150 else []
 
 

@@ -18,6 +18,7 @@ from tetrasim.audio.spectra import log_mel_distance
 from tetrasim.calibration.paper import measure_probe
 from tetrasim.calibration.probe import find_tones, make_probe
 from tetrasim.calibration.result import Calibration
+from tetrasim.calibration.surroundings import swing_db
 from tetrasim.calibration.verdict import (
     LOUD_NOISE,
     QUIET,
@@ -239,9 +240,18 @@ def test_logs_give_the_radio_its_losses_its_surroundings_and_the_spread_of_gains
     assert stages["recording-level"]["gain_db"]["uniform"] == pytest.approx([-9, 9], abs=3)
     assert 0.04 < stages["codec"]["link"]["rate"] < 0.12
     (around,) = tomllib.loads(Path("c-surroundings.toml").read_text())["stage"]
-    assert 0.2 < around["probability"] < 0.55 and 8 < np.mean(around["snr_db"]["uniform"]) < 22
-    assert load_channel(["c-surroundings.toml", "c.toml"])(speech[0], 8000).any()
+    assert 0.2 < around["probability"] < 0.55
     unseen = [read_audio(path, 8000)[0] for path in an4[500::12]]
+    # The stage's SNR is of the noise that got through the radio, and so is not the 5 to 20 dB above.
+    # What must agree is how far the speech stands out afterwards.
+    noisy = load_channel(
+        ["c-surroundings.toml", "c.toml"], overrides={"surroundings.probability": 1}
+    )
+    real, simulated, quiet = (
+        np.median([swing_db(channel(x, 8000)) for x in clips])
+        for channel, clips in ((lossy, in_noise(data, unseen)), (noisy, unseen), (lossy, unseen))
+    )
+    assert abs(simulated - real) < 0.5 * (quiet - real)
     bare = load_channel("c.toml", overrides={"codec.link": None})
     assert share_closed(radio, bare, "tetra", unseen) > 0.7
 

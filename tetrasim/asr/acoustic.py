@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tetrasim.frontend.compensation import Expected
 from tetrasim.frontend.gaussians import coefficients, log_densities, normalise
 
 _SCORES_AT_ONCE = 1 << 18
@@ -49,3 +50,15 @@ class Mixtures:
             weights = None if reliabilities is None else reliabilities[part]
             scores[part] = normalise(self.joint(x[part], states, weights)).T
         return scores
+
+    def expected(self, x: np.ndarray, states: np.ndarray) -> Expected:
+        """Of frames whose states are known."""
+        precisions, pulls = np.empty_like(x), np.empty_like(x)
+        order = np.argsort(states, kind="stable")
+        for frames in np.split(order, np.flatnonzero(np.diff(states[order])) + 1):
+            state = states[frames[0]]
+            normalise(shares := self.joint(x[frames], slice(state, state + 1))[:, 0])
+            means, variances = self.means[:, state], self.variances[:, state]
+            precisions[frames] = shares.T @ (1 / variances)
+            pulls[frames] = shares.T @ (means / variances)
+        return precisions, pulls

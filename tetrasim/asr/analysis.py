@@ -131,7 +131,7 @@ def loops(said: Words, heard: Words, score: Score) -> dict[str, Any]:
         "utterances": [name for name, flag in zip(ids, stuck, strict=True) if flag],
         "errors": int(errors[stuck].sum()),
         "wer_without": 100 * int(errors[~stuck].sum()) / rest if rest else None,
-        "capped_wer": 100 * int(np.minimum(errors, lengths).sum()) / score.words,
+        "capped_wer": score.capped().wer,
     }
 
 

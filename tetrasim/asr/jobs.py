@@ -23,7 +23,6 @@ from tetrasim.asr.pipeline import (
 )
 from tetrasim.asr.recogniser import Recogniser, load_recogniser
 from tetrasim.audio.reading import DEMO_CLIP
-from tetrasim.audio.writing import float_wav
 from tetrasim.corpus.audio import Audio
 from tetrasim.corpus.formats import Source, open_listing
 from tetrasim.corpus.listing import Listing, Recording, Utterance
@@ -34,6 +33,7 @@ from tetrasim.corpus.loading import (
     load_utterances,
     sample_utterances,
 )
+from tetrasim.corpus.shelf import shelve
 from tetrasim.errors import CorpusError, describe
 from tetrasim.frontend.cepstra import observations
 from tetrasim.frontend.compensation import Codebook
@@ -141,16 +141,9 @@ def _load_and_do(work: Work, group: list[Utterance]) -> _Done:
     return _Done(work(speech()), failures, rates)
 
 
-def _cut_apart(folder: str, segments: list[Utterance]) -> tuple[dict[str, Audio], Failures]:
-    """Write a recording's segments into one archive, from which each can be read alone."""
-    found, failures = {}, Failures()
-    with tempfile.NamedTemporaryFile(dir=folder, delete=False) as archive:
-        for utterance, x, rate in load_utterances(segments, failed=failures):
-            start = archive.tell()
-            found[utterance.id] = Audio(
-                archive.name, packed=(start, archive.write(float_wav(x, rate)))
-            )
-    return found, failures
+def _cut_apart(folder: str, segments: list[Utterance]) -> tuple[dict[str, Utterance], Failures]:
+    failures = Failures()
+    return {u.id: u for u in shelve(load_utterances(segments, failed=failures), folder)}, failures
 
 
 class CorpusRun:
@@ -180,7 +173,7 @@ class CorpusRun:
             a for group in groups for a in {u.recording.audio for u in group}
         )
         shared = by_recording(u for u in self.utterances if readers[u.recording.audio] > 1)
-        cut: dict[str, Audio] = {}
+        cut: dict[str, Utterance] = {}
         for _, (found, failures) in in_order(
             functools.partial(_cut_apart, folder), shared, self._jobs
         ):
@@ -190,10 +183,7 @@ class CorpusRun:
         def alone(u: Utterance) -> list[Utterance]:
             if readers[u.recording.audio] == 1:
                 return [u]
-            if u.id not in cut:
-                return []
-            recording = u.recording._replace(audio=cut[u.id])
-            return [u._replace(recording=recording, offset=None, duration=None)]
+            return [cut[u.id]] if u.id in cut else []
 
         return [[new for u in group for new in alone(u)] for group in groups]
 

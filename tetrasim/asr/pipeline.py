@@ -125,13 +125,16 @@ def recognise(
     model: Recogniser, features: Iterable[Features], compensation: str
 ) -> Iterator[tuple[str, str]]:
     """Each utterance's id and words."""
-    for utterance, x, reliabilities, uncertainties in compensated(
-        features, model.codebook, compensation
-    ):
-        if reliabilities is not None and uncertainties is not None:
-            # An estimate shrinks toward the mean as it gets less sure; give it its spread back.
-            x = x / np.sqrt(np.maximum(reliabilities, _LEAST_RELIABILITY))
-        yield utterance.id, model.decode(x, reliabilities)
+    for group in speaker_groups(features):
+        values = compensate([observations(f.values) for f in group], model.codebook, compensation)
+        # After packet loss the states are too unsure to fit to.
+        if compensation == "cmc" and group[0].reliabilities is None:
+            values = model.refitted(values)
+        for (utterance, _, reliabilities, uncertainties), x in zip(group, values, strict=True):
+            if reliabilities is not None and uncertainties is not None:
+                # An estimate shrinks toward the mean as it gets less sure; give it its spread back.
+                x = x / np.sqrt(np.maximum(reliabilities, _LEAST_RELIABILITY))
+            yield utterance.id, model.decode(x, reliabilities)
 
 
 def training_set(

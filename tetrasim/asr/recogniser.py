@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,13 +15,22 @@ from tetrasim.asr.language_model import (
     words_in,
 )
 from tetrasim.asr.lexicon import Lexicon, spelled
-from tetrasim.asr.search import Grammar, Network, best_words, network, ngram_grammar
+from tetrasim.asr.search import (
+    Grammar,
+    Network,
+    best_states,
+    best_words,
+    network,
+    ngram_grammar,
+    sentence_grammar,
+)
 from tetrasim.errors import FormatError
-from tetrasim.frontend.compensation import Codebook
+from tetrasim.frontend.compensation import Codebook, most_likely_transform, transformed
 from tetrasim.storage.archives import open_archive, save_archive
 from tetrasim.storage.files import AnyPath
 
 FORMAT_VERSION = 1
+MOST_FRAMES_ALIGNED = 60_000  # ten minutes; aligning takes the frames times the words
 SILENCE = " "  # no phone or word can have this name
 
 
@@ -64,6 +74,28 @@ class Topology:
         return network(chains, self.units[SILENCE], stay)
 
 
+class Alignment(NamedTuple):
+    """For each frame: its state, and the number of its word, which is -1 in silence."""
+
+    states: np.ndarray
+    words: np.ndarray
+
+
+def align(
+    x: np.ndarray, words: Sequence[str], topology: Topology, mixtures: Mixtures, stay: np.ndarray
+) -> Alignment | None:
+    """The most likely way to say the words, or None if there are too few frames for them."""
+    net = topology.network(words, stay)
+    states, rows = np.unique(net.emitters, return_inverse=True)
+    scores = mixtures.scores(x, states)
+    path = best_states(scores, net._replace(emitters=rows), sentence_grammar(len(words)))
+    if path is None:
+        return None
+    chains = np.searchsorted(net.starts, path, "right") - 1
+    is_pause = path >= net.starts[chains + 1] - net.pause
+    return Alignment(net.emitters[path], np.where(is_pause, -1, net.words[chains]))
+
+
 @dataclass
 class Recogniser:
     """A trained model. `train_recogniser` makes one; `dataclasses.replace` gives it other settings."""
@@ -91,6 +123,21 @@ class Recogniser:
         words, net, grammar = self._search
         scores = self.mixtures.scores(x, slice(None), reliabilities)
         return " ".join(words[number] for number in best_words(scores, net, grammar))
+
+    def align(self, x: np.ndarray, words: Sequence[str]) -> Alignment | None:
+        """Where the words are, if they fit."""
+        return align(x, words, self.topology, self.mixtures, self.stay)
+
+    def refitted(self, utterances: list[np.ndarray]) -> list[np.ndarray]:
+        """One speaker's observations, transformed to fit the states of the words heard in them."""
+        usable = [x for x in utterances if 0 < len(x) <= MOST_FRAMES_ALIGNED]
+        found = [(x, self.align(x, self.decode(x).split())) for x in usable]
+        if not (known := [(x, alignment.states) for x, alignment in found if alignment]):
+            return utterances
+        frames, states = map(np.concatenate, zip(*known, strict=True))
+        expect = functools.partial(self.mixtures.expected, states=states)
+        transform = most_likely_transform(frames.astype(float), self.codebook, expect)
+        return [transformed(x, transform).astype(np.float32) for x in utterances]
 
     def save(self, path: AnyPath) -> None:
         """Write the model as one file."""

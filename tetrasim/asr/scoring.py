@@ -4,7 +4,7 @@ import collections
 import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -57,6 +57,12 @@ class Score:
     def wer(self) -> float:
         """The word error rate, in percent."""
         return 100 * self.errors / self.words
+
+    def capped(self) -> "Score":
+        """With no more errors in any utterance than it has words, so that a loop cannot outweigh all."""
+        counts = self.counts.copy()
+        counts[:, 3] = np.minimum(counts[:, 3], counts[:, 0] - counts[:, 1] - counts[:, 2])
+        return replace(self, counts=counts)
 
     def resampled(self) -> np.ndarray:
         """The WER in each resampling. They are the same for all scores of the same references."""

@@ -10,8 +10,14 @@ import numpy as np
 from tetrasim.asr.acoustic import Mixtures
 from tetrasim.asr.language_model import NgramModel, train_ngrams
 from tetrasim.asr.lexicon import Lexicon
-from tetrasim.asr.recogniser import SILENCE, Recogniser, Topology, phones_in_context
-from tetrasim.asr.search import best_states, sentence_grammar
+from tetrasim.asr.recogniser import (
+    MOST_FRAMES_ALIGNED,
+    SILENCE,
+    Recogniser,
+    Topology,
+    align,
+    phones_in_context,
+)
 from tetrasim.errors import CorpusError
 from tetrasim.frontend.cepstra import STATIC
 from tetrasim.frontend.compensation import Codebook
@@ -27,7 +33,6 @@ _PRIOR_FRAMES = 6  # what the earlier model weighs against a component's own fra
 _VARIANCE_FLOOR = 0.05  # of the overall variance
 _WHOLE_WORD_PENALTY = 10.0
 _STEPS = 3  # of expectation-maximisation in a pass
-_MOST_MINUTES = 10  # of one utterance: aligning it takes its frames times its words
 PASSES = sum(_PASSES_BY_SIZE.values()) + _CONTEXT_PASSES
 
 
@@ -62,18 +67,12 @@ class _Trainer:
 
     def align(self, x: np.ndarray, words: list[str]) -> np.ndarray:
         """Each frame's state, or -1 throughout if the utterance is too short for its words."""
-        net = self.topology.network(words, self.stay)
-        states, rows = np.unique(net.emitters, return_inverse=True)
-        path = best_states(
-            self.mixtures.scores(x, states),
-            net._replace(emitters=rows),
-            sentence_grammar(len(words)),
-        )
-        return np.full(len(x), -1) if path is None else net.emitters[path]
+        found = align(x, words, self.topology, self.mixtures, self.stay)
+        return found.states if found else np.full(len(x), -1)
 
-    def update(self, align: Callable[..., np.ndarray], prior: Mixtures | None = None) -> None:
+    def update(self, label: Callable[..., np.ndarray], prior: Mixtures | None = None) -> None:
         """Align, and fit each state to its frames. Few frames move it little from the `prior`."""
-        labels = np.concatenate([align(x, words) for x, words in self.utterances])
+        labels = np.concatenate([label(x, words) for x, words in self.utterances])
         old, prior = self.mixtures, prior or self.mixtures
         self.counts = np.bincount(labels + 1, minlength=len(self.stay) + 1)[1:]
         visits = np.bincount(
@@ -165,8 +164,9 @@ def train_recogniser(
         for (x, _), words in zip(utterances, sentences, strict=True)
         if len(x) and words and not unknown.intersection(words)
     ]
-    if any(len(x) > _MOST_MINUTES * 6000 for x, _ in usable):
-        raise CorpusError(f"an utterance is over the limit of {_MOST_MINUTES} minutes; segment it")
+    if any(len(x) > MOST_FRAMES_ALIGNED for x, _ in usable):
+        minutes = MOST_FRAMES_ALIGNED // 6000
+        raise CorpusError(f"an utterance is over the limit of {minutes} minutes; segment it")
     if not usable:
         raise CorpusError("no utterance has audio and a transcript whose words can be pronounced")
     units = sorted(

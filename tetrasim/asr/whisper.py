@@ -23,7 +23,7 @@ class Whisper(Pretrained):
     ) -> None:
         super().__init__(name, device)
         self._settings: dict[str, Any] = {"num_beams": 1, "do_sample": False}
-        code = language and self._code_of(language)
+        code = self.language = language and self._code_of(language)
         if getattr(self.model.generation_config, "is_multilingual", True):
             # A model that was fine-tuned may keep a task of its own; a judge never translates.
             self._settings |= {"task": "transcribe", "language": code}

@@ -67,7 +67,8 @@ def report_clipping(name: object, samples: int) -> None:
 @contextmanager
 def progress(what: str) -> Iterator[Callable[[int, int], None]]:
     """Give a function of (done, total) that moves a bar or, in a log, adds a line at times."""
-    started = shown = time.monotonic()
+    shown = time.monotonic()
+    first: tuple[float, int] | None = None
 
     def due(interval: float) -> bool:
         nonlocal shown
@@ -77,8 +78,11 @@ def progress(what: str) -> Iterator[Callable[[int, int], None]]:
         return True
 
     def log(done: int, total: int) -> None:
-        if done and due(_LOG_SECONDS):
-            left = (shown - started) * (total - done) / done
+        nonlocal first
+        if done and not first:  # the time until then went into loading and compiling
+            first = time.monotonic(), done
+        if first and done > first[1] and due(_LOG_SECONDS):
+            left = (shown - first[0]) * (total - done) / (done - first[1])
             say(f"{done:,} of {total:,} {what}, {duration(left)} left")
 
     if not sys.stderr.isatty():

@@ -30,6 +30,8 @@ rate = click.option("--rate", type=int, metavar="HZ", help="Resample the output,
 jobs = click.option(
     "-j", "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Processes [default: all cores]"
 )
+language = click.option("--language", metavar="NAME", help="For Whisper, which otherwise guesses.")
+device = click.option("--device", metavar="cpu|cuda:0", help="[default: a GPU if there is one]")
 audio_channel = click.option(
     "--audio-channel",
     type=click.IntRange(0),

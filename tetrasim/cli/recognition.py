@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tetrasim.cli import options
+from tetrasim.cli.adaptation import adapt
 from tetrasim.cli.console import progress, report_account, say
 from tetrasim.cli.outputs import claim, overwrite
 from tetrasim.corpus.reading import Reading
@@ -133,7 +134,10 @@ def features(
 
 @click.group()
 def asr() -> None:
-    """Train and run speech recognisers."""
+    """Train, adapt and run speech recognisers."""
+
+
+asr.add_command(adapt)
 
 
 @asr.command()
@@ -190,8 +194,8 @@ def train(
 @click.option("--compensation", type=_METHODS, help="[default: cmc, or none with DSR]")
 @_lm
 @click.option("--lm-weight", type=click.FloatRange(0, 1000), help="[default: the model's]")
-@click.option("--language", metavar="NAME", help="For Whisper, which otherwise guesses.")
-@click.option("--device", metavar="cpu|cuda:0", help="[default: a GPU if there is one]")
+@options.language
+@options.device
 @_dsr_options
 @options.reading
 @options.jobs

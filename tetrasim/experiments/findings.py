@@ -8,6 +8,7 @@ import numpy as np
 from tetrasim.asr.scoring import Score, central_95
 from tetrasim.dsr.scheme import DsrScheme
 from tetrasim.experiments.recipe import SAME, Cell, Table
+from tetrasim.experiments.running import Outcome
 
 BASELINE = "repetition"
 
@@ -25,8 +26,9 @@ def _share(worst: Score, own: Score, best: Score, name: str) -> dict[str, float]
     }
 
 
-def table_rows(table: Table, scores: dict[Cell, Score]) -> list[dict[str, Any]]:
+def table_rows(outcome: Outcome) -> list[dict[str, Any]]:
     """`difference` is paired, from the first cell with the same test and condition."""
+    table, scores, invented = outcome
     paper = dict(zip(table.cells(), table.paper, strict=False))
     firsts = dict[Any, Score]()
     rows = []
@@ -36,7 +38,11 @@ def table_rows(table: Table, scores: dict[Cell, Score]) -> list[dict[str, Any]]:
         row["train"] = cell.train.replace(SAME, cell.test if cell.test in table.test else "each")
         row["low"], row["high"] = score.interval()
         row |= {"errors": score.errors, "words": score.words, "paper": paper.get(cell, "")}
-        alike = cell.test if table.compare == "train" else len(score.counts), cell.condition
+        if cell in invented:
+            row["invented"] = invented[cell]
+        alike: Any = cell.test if table.compare == "train" else len(score.counts), cell.condition
+        if len(table.train) > 1:  # then each recogniser is compared with itself
+            alike = alike, cell.recogniser
         if (first := firsts.setdefault(alike, score)) is not score:
             row["difference"], row["difference_low"], row["difference_high"] = score.against(first)
         if table.gap:

@@ -9,7 +9,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -22,6 +21,8 @@ from tetrasim.composition.files import PRESETS, preset_name
 from tetrasim.corpus.formats import open_listing
 from tetrasim.corpus.listing import Listing, Utterance
 from tetrasim.corpus.loading import Spoken, distinct_utterances, load_utterances
+from tetrasim.corpus.reading import Reading
+from tetrasim.corpus.shelf import load_one, shelve
 from tetrasim.errors import RecipeError
 from tetrasim.experiments.recipe import CLEAN, Radio, Recipe
 from tetrasim.numerics.seeds import Seeds
@@ -29,15 +30,16 @@ from tetrasim.storage.files import digest_files
 
 # Ways of measuring a radio, as in ``paired:handheld``. The last three keep one stage of the paper's.
 FITS = ("paired", "probed", "unpaired", "paper", "noise", "eq", "harmonics")
+NO_SPEECH = "no_speech"
 _PAIRED_SECONDS = 60
 _STRING_WORDS = 3, 7
 _PAUSE_SECONDS, _EDGE_SECONDS, _PAUSE_DB = 0.12, 0.2, -66
 
 
-def _strings(speech: list[Spoken]) -> Iterator[Spoken]:
+def _strings(utterances: list[Utterance]) -> Iterator[Spoken]:
     """Join each speaker's single words in random order, with short pauses of faint noise."""
-    yield from (spoken for spoken in speech if len(spoken[0].text.split()) != 1)
-    singles = (spoken for spoken in speech if len(spoken[0].text.split()) == 1)
+    yield from (load_one(u) for u in utterances if len(u.text.split()) != 1)
+    singles = (load_one(u) for u in utterances if len(u.text.split()) == 1)
     for (speaker, rate), group in itertools.groupby(singles, lambda s: (s[0].speaker, s[2])):
         words, rng = list(group), Seeds(0, str(speaker)).generator("strings")
         order = rng.permutation(len(words)).tolist()
@@ -83,15 +85,19 @@ def code_key() -> str:
 
 @dataclass(eq=False)
 class Material:
-    """`folder` is the recipe's, `data` the corpora's, and fitted channels are kept in `cache`."""
+    """`folder` is the recipe's, `data` the corpora's, and fitted channels are kept in `cache`.
+
+    Audio is read when it is needed. What cannot be read alone is put into `scratch` first.
+    """
 
     recipe: Recipe
     folder: Path
     data: Path
     cache: Path
+    scratch: Path
 
     def __post_init__(self) -> None:
-        self._speech: dict[str, list[Spoken]] = {}
+        self._speech: dict[str, list[Utterance]] = {}
         self._channels: dict[str, Channel] = {}
         self._keys: dict[str, str] = {}
         self.listings: dict[str, Listing] = {}
@@ -101,9 +107,11 @@ class Material:
 
     def _utterances(self, part: str) -> list[Utterance]:
         data = self.recipe.data
-        sources = {"train": data.train, "test": data.test}.get(part) or [data.recorded[part]]
+        parts = {"train": data.train, "test": data.test, NO_SPEECH: data.no_speech}
+        sources = parts.get(part) or [data.recorded[part]]
+        reading = Reading({"text": ""} if part == NO_SPEECH else {})
         for source in (source for source in sources if source not in self.listings):
-            self.listings[source] = open_listing(self.data / source)
+            self.listings[source] = open_listing(self.data / source, reading)
         listed = (u for source in sources for u in distinct_utterances(self.listings[source]))
         utterances = by_speaker(u._replace(place=None) for u in listed)
         if len({u.id for u in utterances}) < len(utterances):
@@ -111,14 +119,25 @@ class Material:
         most = data.most_tested if part != "train" else None
         return utterances[:: math.ceil(len(utterances) / most)] if most else utterances
 
-    def speech(self, part: str) -> list[Spoken]:
-        """The ``train`` or the ``test`` set, or a recorded one, speaker by speaker."""
+    def speech(self, part: str) -> list[Utterance]:
+        """A part of the data, or a recorded set, speaker by speaker. `load_one` reads each."""
         if part not in self._speech:
             utterances = self._utterances(part)
-            loaded = {s[0].id: s for s in load_utterances(utterances, self.recipe.rate)}
-            speech = [loaded[utterance.id] for utterance in utterances]
-            self._speech[part] = list(_strings(speech)) if self.recipe.data.join_words else speech
+            all_of_it = self.recipe.rate or part == NO_SPEECH  # resampled, or of known length
+            wanted = [u for u in utterances if all_of_it or u.offset is not None]
+            loaded = load_utterances(wanted, self.recipe.rate)
+            shelved = {u.id: u for u in shelve(loaded, self.scratch)}
+            utterances = [shelved.get(u.id, u) for u in utterances]
+            if self.recipe.data.join_words and part != NO_SPEECH:
+                utterances = shelve(_strings(utterances), self.scratch)
+            self._speech[part] = utterances
         return self._speech[part]
+
+    def prepare(self) -> None:
+        """Make the parts ready that do not belong to one test."""
+        for part in ("train", NO_SPEECH):
+            if getattr(self.recipe.data, part):
+                self.speech(part)
 
     def speech_key(self, part: str) -> str:
         if part not in self._keys:
@@ -185,19 +204,19 @@ class Material:
         *earlier, last = (preset_name(c) or self.folder / c for c in radio.channels)
         return load_channel([*earlier, load_channel(last, overrides=radio.set)])
 
-    def through(
-        self, name: str, x: np.ndarray, rate: int, key: str, speaker: Any = None
-    ) -> tuple[np.ndarray, int]:
-        result = self.channel(name).simulate(
-            x, rate, seed=self.recipe.seed, key=key, speaker=speaker
-        )
-        return result.audio, result.rate
+    def through(self, name: str, utterance: Utterance, seed: int) -> Spoken:
+        """An utterance after a channel."""
+        _, x, rate = load_one(utterance)
+        channel = self.channel(name)
+        y = channel(x, rate, seed=seed, key=utterance.id, speaker=utterance.speaker)
+        return utterance, y, channel.output_rate(rate)
 
-    def heard(self, name: str, part: str) -> Iterator[Spoken]:
-        """A set of speech after a channel."""
-        return (
-            (u, *self.through(name, x, rate, u.id, u.speaker)) for u, x, rate in self.speech(part)
-        )
+    def heard(self, name: str, part: str, seed: int) -> Iterator[Spoken]:
+        """A part of the speech after a channel."""
+        return (self.through(name, utterance, seed) for utterance in self.speech(part))
+
+    def needs_fit(self, name: str) -> bool:
+        return bool(self.split_fit(name)[0]) and not self.fitted_file(name).exists()
 
     def fit(self, name: str) -> None:
         """Measure a radio as a black box, with the probe or with training speech alone."""
@@ -211,7 +230,7 @@ class Material:
         order = np.random.default_rng(0).permutation(len(speech))
 
         def sent(numbers: np.ndarray) -> Iterator[np.ndarray]:
-            return (resample(speech[i][1], speech[i][2], RATE) for i in numbers)
+            return (resample(*load_one(speech[i])[1:], RATE) for i in numbers)
 
         channel = self.channel(radio) if kind == "unpaired" else self._bare(radio)
 

@@ -3,7 +3,8 @@
 It needs no transcript and no recogniser, only a `Codebook` that sums up the training features.
 """
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,9 @@ _PRIOR_FRAMES = 100  # of the codebook's own statistics, which pull a transform 
 _FULL_BLOCKS_FROM = 500  # frames; with fewer, each feature gets only a scale and an offset
 _ROUNDS, _SWEEPS = 3, 5
 _PAIRS_FOR_EACH_UNKNOWN = 2
+_FRAMES_AT_ONCE = 2048
+# For each frame and feature: 1/variance and mean/variance, averaged over the Gaussians that it fits.
+Expected = tuple[np.ndarray, np.ndarray]
 
 
 class Codebook(NamedTuple):
@@ -144,13 +148,38 @@ def _statistics(
     ) @ rows
 
 
-def maximise_likelihood(x: np.ndarray, codebook: Codebook) -> np.ndarray:
+def _parts(frames: int) -> Iterator[slice]:
+    return (slice(first, first + _FRAMES_AT_ONCE) for first in range(0, frames, _FRAMES_AT_ONCE))
+
+
+def _expected_of_codebook(codebook: Codebook, y: np.ndarray) -> Expected:
+    weights, means, variances = codebook
+    table = coefficients(means, variances)
+    log_weights = np.log(weights + 1e-30, dtype=np.float32)[:, None]
+    precisions, pulls = np.empty_like(y), np.empty_like(y)
+    for part in _parts(len(y)):
+        normalise(shares := log_densities(y[part], table) + log_weights)
+        precisions[part], pulls[part] = shares.T @ (1 / variances), shares.T @ (means / variances)
+    return precisions, pulls
+
+
+def transformed(x: np.ndarray, w: np.ndarray) -> np.ndarray:
+    """Frames after the [A b] of each block."""
+    blocks = x.reshape(len(x), *w.shape[:2])
+    return (np.einsum("bij,tbj->tbi", w[:, :, :-1], blocks) + w[:, :, -1]).reshape(x.shape)
+
+
+def most_likely_transform(
+    x: np.ndarray, codebook: Codebook, expect: Callable[[np.ndarray], Expected] | None = None
+) -> np.ndarray:
     """The affine transform under which the codebook finds the frames most likely (fMLLR).
 
     Unlike least squares it counts log|det A|, and so does not shrink the features. Cepstra, deltas
-    and accelerations have a block each.
+    and accelerations have a block each. A recogniser that knows more about the frames than the
+    codebook does gives that as `expect`.
     """
     weights, means, variances = codebook
+    expect = expect or functools.partial(_expected_of_codebook, codebook)
     features = x.shape[1]
     size = 1 if len(x) < _FULL_BLOCKS_FROM else features if features % STATIC else STATIC
     prior = _PRIOR_FRAMES * weights[:, None] / variances
@@ -160,24 +189,16 @@ def maximise_likelihood(x: np.ndarray, codebook: Codebook) -> np.ndarray:
     )
     prior_grams[:, :, range(size), range(size)] += own_spread
 
-    table, y = coefficients(means, variances), x
+    y = x
     for _ in range(_ROUNDS):
         grams, targets = prior_grams.copy(), prior_targets.copy()
-        for first in range(0, len(x), 2048):
-            part = slice(first, first + 2048)
-            shares = (
-                log_densities(y[part], table) + np.log(weights + 1e-30, dtype=np.float32)[:, None]
-            )
-            normalise(shares)
-            more = _statistics(
-                x[part], shares.T @ (1 / variances), shares.T @ (means / variances), size
-            )
+        precisions, pulls = expect(y)
+        for part in _parts(len(x)):
+            more = _statistics(x[part], precisions[part], pulls[part], size)
             grams, targets = grams + more[0], targets + more[1]
         w = _best_rows(len(x) + _PRIOR_FRAMES, grams, targets)
-        y = (
-            np.einsum("bij,tbj->tbi", w[:, :, :-1], x.reshape(len(x), -1, size)) + w[:, :, -1]
-        ).reshape(x.shape)
-    return y
+        y = transformed(x, w)
+    return w
 
 
 def compensate(
@@ -210,5 +231,6 @@ def compensate(
             for x in utterances
         ]
     y = match_variance(np.concatenate(utterances).astype(float), codebook)
-    y = maximise_likelihood(y, codebook) if method == "cmc" else y
+    if method == "cmc":
+        y = transformed(y, most_likely_transform(y, codebook))
     return np.split(y.astype(np.float32), np.cumsum([len(x) for x in utterances])[:-1])

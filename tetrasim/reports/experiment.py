@@ -10,8 +10,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from tetrasim.experiments.findings import ranking_notes, table_rows
-from tetrasim.experiments.recipe import Cell, Table
-from tetrasim.experiments.running import Results
+from tetrasim.experiments.recipe import OURS, UNTRAINED, Recipe, Table
+from tetrasim.experiments.running import Outcome, Results
 from tetrasim.reports.figures import plot
 from tetrasim.reports.page import Section, write_page
 from tetrasim.storage.files import write_bytes
@@ -22,24 +22,30 @@ _FIGURES = {
     "gap_closed": "gap closed, %",
     "added_errors_removed": "added errors removed, %",
 }
-_COLUMNS = ["table", *Cell._fields, "wer", "low", "high", "errors", "words", "paper"]
-_COLUMNS += [name + end for name in _FIGURES for end in ("", "_low", "_high")] + [
-    "bit_rate",
-    "delay_ms",
-    "recogniser",
-]
+_PLAIN = {
+    "paper": "paper",
+    "bit_rate": "bit_rate",
+    "delay_ms": "delay_ms",
+    "invented": "words a minute without speech",
+}
+_COLUMNS = ["table", "train", "test", "frontend", "compensation", "condition", "scheme"]
+_COLUMNS += ["wer", "low", "high", "errors", "words", "paper"]
+_COLUMNS += [name + end for name in _FIGURES for end in ("", "_low", "_high")]
+_COLUMNS += ["bit_rate", "delay_ms", "recogniser", "model", "invented"]
 
 
 def _varying(rows: list[Row]) -> list[str]:
-    fields = ("test", "train", "frontend", "compensation", "scheme", "condition")
+    fields = ("test", "recogniser", "train", "frontend", "compensation", "scheme", "condition")
     return [name for name in fields if len({row[name] for row in rows}) > 1] or ["test"]
+
+
+def _rounded(value: float | str) -> str:
+    return value if isinstance(value, str) else str(round(value, 2))
 
 
 def _listed(rows: list[Row]) -> tuple[list[str], list[list[str]]]:
     names = _varying(rows)
-    plain = [
-        name for name in ("paper", "bit_rate", "delay_ms") if any(row.get(name) for row in rows)
-    ]
+    plain = [name for name in _PLAIN if any(row.get(name, "") != "" for row in rows)]
     figures = [name for name in _FIGURES if any(name in row for row in rows)]
 
     def cells(row: Row) -> list[str]:
@@ -51,11 +57,16 @@ def _listed(rows: list[Row]) -> tuple[list[str], list[list[str]]]:
         return [
             *(row[name] for name in names),
             wer,
-            *(str(row.get(name, "")) for name in plain),
+            *(_rounded(row.get(name, "")) for name in plain),
             *ranges,
         ]
 
-    return [*names, "WER, %", *plain, *map(_FIGURES.__getitem__, figures)], list(map(cells, rows))
+    return [
+        *names,
+        "WER, %",
+        *map(_PLAIN.__getitem__, plain),
+        *map(_FIGURES.__getitem__, figures),
+    ], list(map(cells, rows))
 
 
 def _bars(rows: list[Row]) -> Figure:
@@ -132,41 +143,67 @@ def _for_spreadsheets(value: Any) -> Any:
     return round(value, 3)
 
 
-def _recogniser(results: Results) -> str:
-    return results.recipe.judge or "tetrasim's GMM-HMM"
+def _model(recipe: Recipe, recogniser: str) -> str:
+    return "tetrasim's GMM-HMM" if recogniser == OURS else recipe.recognisers[recogniser].model
+
+
+def _recognisers(recipe: Recipe) -> str:
+    used = dict.fromkeys(name for table in recipe.table for name in table.recognisers)
+    models = {name: _model(recipe, name) for name in used}
+    named = [model if model == name else f"{name} is {model}" for name, model in models.items()]
+    if len(used) == 1:
+        return f"Recogniser: {models.popitem()[1]}"
+    return f"Recognisers: {'; '.join(named)}"
+
+
+def _rows(recipe: Recipe, outcome: Outcome) -> list[Row]:
+    rows = table_rows(outcome)
+    for row in rows:
+        row["model"] = _model(recipe, row["recogniser"])
+        if row["recogniser"] != OURS:  # it has no front end of ours
+            row |= {"frontend": "", "compensation": ""}
+        if not recipe.is_trained(row["recogniser"]):
+            row["train"] = UNTRAINED
+    return rows
+
+
+def _notes(outcome: Outcome) -> list[str]:
+    table = outcome.table
+    notes = ["No utterance counts more errors than it has words."] * table.capped
+    if table.seeds > 1:
+        notes.append(
+            f"Each model was trained {table.seeds} times, and the intervals cover that too."
+        )
+    return [*notes, *ranking_notes(table, outcome.scores)]
 
 
 def write_results(results: Results, folder: Path) -> None:
     """Write results.csv and report.html."""
-    writer = csv.DictWriter(text := io.StringIO(), _COLUMNS)
+    recipe, writer = results.recipe, csv.DictWriter(text := io.StringIO(), _COLUMNS)
     writer.writeheader()
     intervals = (
         "Intervals are 95 %, by bootstrap over speakers or, with under five, over utterances."
     )
-    about = f"{results.recipe.note} The recogniser is {_recogniser(results)}. {intervals}"
-    sections = [Section("About", about)]
-    # A judge has no front end of ours, and was not trained here.
-    ours = dict.fromkeys(("train", "frontend", "compensation"), "") if results.recipe.judge else {}
-    for table, scores in results.tables:
-        rows = table_rows(table, scores)
+    sections = [Section("About", f"{recipe.note} {_recognisers(recipe)}. {intervals}")]
+    for outcome in results.tables:
+        table, rows = outcome.table, _rows(recipe, outcome)
         for row in rows:
-            named = row | ours | {"recogniser": _recogniser(results)}
-            writer.writerow({name: _for_spreadsheets(value) for name, value in named.items()})
-        note = " ".join([table.note, *ranking_notes(table, scores)])
+            writer.writerow({name: _for_spreadsheets(value) for name, value in row.items()})
+        note = " ".join([table.note, *_notes(outcome)])
         sections.append(Section(table.title, note, *_listed(rows), figures=_figures(table, rows)))
     write_bytes(folder / "results.csv", text.getvalue().encode())
-    write_page(folder / "report.html", results.recipe.title, sections)
+    write_page(folder / "report.html", recipe.title, sections)
 
 
 def summary_lines(results: Results) -> list[str]:
     """The tables, for a terminal."""
-    lines = [f"Recogniser: {_recogniser(results)}", ""]
-    for table, scores in results.tables:
-        header, rows = _listed(table_rows(table, scores))
+    lines = [_recognisers(results.recipe), ""]
+    for outcome in results.tables:
+        header, rows = _listed(_rows(results.recipe, outcome))
         widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
         lines += [
-            table.title,
+            outcome.table.title,
             *("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in [header, *rows]),
         ]
-        lines += [*ranking_notes(table, scores), ""]
+        lines += [*_notes(outcome), ""]
     return lines

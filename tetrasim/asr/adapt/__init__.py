@@ -1,0 +1,1 @@
+"""Adapting a pretrained recogniser to a channel."""

@@ -9,12 +9,14 @@ from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
+import pytest
 import soundfile
 from scipy import signal
 
 import tetrasim
 from tetrasim.audio.reading import DEMO_CLIP
 from tetrasim.cli import main
+from tetrasim.errors import NotInstalledError
 
 ROOT = Path(__file__).parents[1]
 DEMO = DEMO_CLIP
@@ -56,6 +58,15 @@ def refused(*arguments, status=1):
 def spawn(*arguments, **options):
     """Run a command in a process of its own."""
     return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, **options)
+
+
+def skip_without_library(codec):
+    """For the codecs that only the system can bring."""
+    if codec in ("g729", "amr-wb"):
+        try:
+            tetrasim.open_codec(codec)
+        except NotInstalledError as error:
+            pytest.skip(str(error))
 
 
 def speech_at(rate):

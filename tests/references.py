@@ -55,6 +55,15 @@ CASES = {
     "fitted-gain": {"type": "fitted-gain", "weights": str(FILE.with_name("gain-1.npz"))},
     "room": {"type": "room", "rt60_s": 0.3},
     "push-to-talk": {"type": "push-to-talk", "start_ms": 900, "end_ms": 900},
+    "sound": {
+        "type": "sound",
+        "hz": [800, 0, 1200],
+        "duration_ms": 70,
+        "at": "end",
+        "offset_ms": 9,
+    },
+    "sound squelch": {"type": "sound", "kind": "squelch", "at": "random", "level_db": -20},
+    "sound recording": {"type": "sound", "file": str(DEMO), "offset_ms": 500},
     "sox": {"type": "sox", "effects": ["highpass 300", "overdrive 10"]},
     "loss concealed": {"type": "loss", "rate": 0.2, "conceal": True},
     "loss trace": {"type": "loss", "trace": TRACE},
@@ -65,7 +74,7 @@ for model in MODELS.keys() - {"independent"}:
 # ETSI's programs are not ours, and are refused unless they give the standard's own output.
 for codec in CODECS.keys() - {"tetra-etsi"}:
     CASES[codec] = {"type": "codec", "name": codec}
-for codec in ("tetra", "amr475", "gsm", "opus"):
+for codec in ("tetra", "amr475", "gsm", "opus", "g729", "amr-wb"):
     CASES[f"{codec} with loss"] = CASES[codec] | {"link": {"type": "loss", **BURSTS}}
 for codec in ("tetra", "amr475"):
     CASES[f"{codec} with bit errors"] = CASES[codec] | {
@@ -82,7 +91,7 @@ def versioned(name):
         makers.append(type(codec := open_codec(table["name"])))
         makers += [LINKS[table["link"]["type"]]] if "link" in table else []
         # Their builds may differ in more than the last bit.
-        library = codec.fingerprint()[:16] if table["name"] in ("opus", "codec2") else ""
+        library = codec.fingerprint()[:16] if table["name"] in ("opus", "codec2", "mp3") else ""
     return f"{name} {'.'.join(str(maker.algorithm) for maker in makers)}", library
 
 

@@ -9,7 +9,7 @@ import pytest
 import soundfile
 from scipy import ndimage
 
-from tests.helpers import cli, db, lag, refused, snr, speech_at, stage, tone
+from tests.helpers import cli, db, lag, refused, skip_without_library, snr, speech_at, stage, tone
 from tetrasim import TetrasimError, open_codec
 from tetrasim.audio.concealment import conceal
 from tetrasim.audio.samples import to_pcm
@@ -20,6 +20,7 @@ from tetrasim.codecs.native import bundled_library
 VARIANTS = [{"name": name} for name in CODECS]
 VARIANTS += [{"name": "g726", "bitrate": bitrate} for bitrate in (16000, 24000, 40000)]
 VARIANTS += [{"name": "codec2", "bitrate": bitrate} for bitrate in (700, 1300)]
+VARIANTS += [{"name": "mp3", "rate": 16000, "bitrate": 48000}, {"name": "amr-wb", "bitrate": 23850}]
 VARIANTS += [{"name": "opus", "rate": 16000, "bitrate": 24000}]
 needs_sox = pytest.mark.skipif(not shutil.which("sox"), reason="SoX is not installed")
 
@@ -30,6 +31,7 @@ def variant(request):
         pytest.skip("TETRASIM_ETSI_DIR does not name a build of ETSI's programs")
     if request.param["name"] == "codec2":
         pytest.importorskip("pycodec2")
+    skip_without_library(request.param["name"])
     return request.param
 
 
@@ -67,12 +69,13 @@ def test_lost_frames_are_concealed_without_their_content(variant):
     frames = codec.encode(to_pcm(speech_at(codec.rate)[: 3 * codec.rate]))
     whole = codec.decode(frames).reshape(len(frames), -1)
     start = int(whole.std(axis=1).argmax())
-    lost = np.isin(np.arange(len(frames)), [0, *range(start, start + 15)])
+    count = max(15, round(0.3 * codec.rate / codec.frame_samples))
+    lost = np.isin(np.arange(len(frames)), [0, *range(start, start + count)])
     y = codec.decode(frames, lost)
     assert np.array_equal(y, codec.decode(np.where(lost[:, None], frames[9], frames), lost))
     y = y.reshape(whole.shape)
     assert db(y[start]) > db(whole[start]) - 15
-    assert db(y[start + 14]) < db(whole[start]) - 20
+    assert db(y[start + count - 1]) < db(whole[start]) - 20
     assert len(codec.decode(frames, np.ones(len(frames), bool))) == whole.size
 
 
@@ -119,6 +122,30 @@ def test_sox_decodes_our_frames_alike(name, kind, speech):
     frames = codec.encode(to_pcm(speech))
     theirs = sox(frames.tobytes(), "-t", kind, "-r", "8000", "-c", "1", "-", *RAW)
     assert codec.decode(frames).tobytes() == theirs
+
+
+@pytest.mark.skipif(not shutil.which("ffmpeg"), reason="FFmpeg is not installed")
+@pytest.mark.parametrize(("name", "least_snr"), [("mp3", 60), ("g729", 12), ("amr-wb", 12)])
+def test_ffmpeg_decodes_our_frames_alike(name, least_snr):
+    """Its G.729 and AMR-WB decoders are its own, with other post-filters."""
+    skip_without_library(name)
+    codec = open_codec(name)
+    frames = codec.encode(to_pcm(speech_at(codec.rate)))
+    stream, form, gain = frames.tobytes(), name, 1
+    if name == "amr-wb":
+        stream, form, gain = b"#!AMR-WB\n" + frames[:, :33].tobytes(), "amr", 2
+    command = ["ffmpeg", "-v", "error", "-f", form, "-i", "-", "-f", "s16le", "-"]
+    decoded = subprocess.run(command, input=stream, capture_output=True, check=True).stdout
+    theirs, ours = gain * np.frombuffer(decoded, np.int16).astype(float), codec.decode(frames)
+    assert len(theirs) == len(ours) and abs(late := lag(ours, theirs)) <= 1
+    assert snr(ours, np.roll(theirs, -late)) > least_snr
+
+
+@needs_sox
+def test_sox_decodes_our_ima_adpcm_alike(speech, tmp_path):
+    codec, pcm = open_codec("ima-adpcm"), to_pcm(speech[: 505 * 40])
+    soundfile.write(tmp_path / "a.wav", pcm, 8000, "IMA_ADPCM")
+    assert codec.decode(codec.encode(pcm)).tobytes() == sox(b"", tmp_path / "a.wav", *RAW)
 
 
 def test_concealment_continues_the_pitch_and_then_fades():

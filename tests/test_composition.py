@@ -255,7 +255,7 @@ def test_a_corpus_follows_speakers_and_included_files_when_it_resumes(here):
 
     listed[0]["speaker"], listed[1]["speaker"] = "b", None
     done = cli("corpus", put("m.jsonl", listed), "out", "-c", "c.toml")
-    assert "Kept 4" in done.out and "no one speaker is known for 1 recording" in done.err
+    assert "Kept 4" in done.out and "none is known for 1 utterance" in done.err
     cli("corpus", "m.jsonl", "fresh", "-c", "c.toml")
     assert tree(here / "out") == tree(here / "fresh")
     put_channel("r.toml", 'type = "level"\ngain_db = -3')

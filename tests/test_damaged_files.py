@@ -44,6 +44,7 @@ stage = [
     { type = "agc", target_db = -20, hold_ms = 50, smoothing_ms = 40, start_gain_db = 3 },
     { type = "fitted-gain", weights = "gain.npz" },
     { type = "push-to-talk", start_ms = 10 },
+    { type = "sound", hz = [800, 0], duration_ms = 20, at = "random", offset_ms = 5 },
 ]
 """
 RECIPE = """version = 1
@@ -81,6 +82,8 @@ GOOD = {
     "package.zip": zipped(TABLES),
     "codebooks.json": (ROOT / "tetrasim" / "codecs" / "tetra" / "builtin.json").read_text(),
     "recipe.toml": RECIPE,
+    "traffic.toml": (ROOT / "tetrasim" / "traffic" / "defaults.toml").read_text("utf-8"),
+    "words.ctm": "r A 0.1 0.1 a\nr A 0.25 0.1 b 0.9\nv 1 0 0.2 b\n",
     **{
         f"short.{kind}": encode_audio(np.full(40, 0.1), 8000, kind)
         for kind in ("wav", "flac", "sph")
@@ -117,6 +120,8 @@ READERS = {
     **{name: [f"run {name} b.wav"] for name in GOOD if "short" in name},
     "codebooks.json": ["run a.wav b.wav --set codec.codebooks=codebooks.json"],
     "recipe.toml": ["experiment recipe.toml -o new -j 1"],
+    "traffic.toml": ["traffic kaldi new -c narrowband -j 1 --settings traffic.toml"],
+    "words.ctm": ["traffic kaldi new -c narrowband -j 1 --words words.ctm"],
     "field.toml": ["run a.wav b.wav -c field.toml"],
     "channel.toml": ["run a.wav b.wav -c channel.toml"],
     "curve.csv": ["run a.wav b.wav -c channel.toml"],

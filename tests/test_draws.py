@@ -84,6 +84,8 @@ TABLES = [
     {"type": "agc", **dict.fromkeys(Agc.__struct_fields__, span(0.2, 0.9))},
     {"type": "room", "rt60_s": span(0.05, 0.2), "direct_db": span(0.0, 9.0)},
     {"type": "push-to-talk", "start_ms": span(0.0, 9.0), "end_ms": span(0.0, 9.0)},
+    {"type": "sound", "hz": span(5e2, 9e2), "duration_ms": span(5.0, 9.0)},
+    {"type": "sound", "level_db": span(-30.0, -20.0), "offset_ms": span(0.0, 9.0)},
     {"type": "sox", "effects": [["highpass", span(100.0, 300.0)]]},
     *({"type": "loss", "block_ms": span(5.0, 20.0), **pattern} for pattern in PATTERNS),
     {"type": "codec", "name": "opus", "bitrate": span(6000, 20000)},

@@ -288,6 +288,29 @@ ranking = ["repetition", "double8-200+weighted"]
 """
 
 
+def test_a_recipe_trains_and_tests_on_logs(toy, tmp_path):
+    table = (
+        '[[table]]\ntitle = "B"\ntrain = ["clean", "*"]\ntest = ["traffic:narrowband"]\nseeds = 2'
+    )
+    (tmp_path / "r.toml").write_text(RECIPE.partition("[[table]]")[0] + table)
+    cli("experiment", tmp_path / "r.toml", "--data", toy, "-o", tmp_path / "out")
+    with (tmp_path / "out" / "results.csv").open() as file:
+        plain, logs = csv.DictReader(file)
+    assert int(logs["words"]) == 2 * sum(len(r["text"].split()) for r in rows(toy / "test.jsonl"))
+    assert logs["train"] == "traffic:narrowband" and float(logs["wer"]) != float(plain["wer"])
+
+
+def test_a_second_pass_makes_the_words_of_the_first_more_likely(toy):
+    model = load_recogniser(toy / "model")
+    paths = sorted((toy / "test").iterdir())
+    warped = [1.3 * extract_features(*read_audio(path)) + 0.5 for path in paths]
+    before, after = (
+        np.mean([model.mixtures.scores(x).max(axis=1).mean() for x in utterances])
+        for utterances in (warped, model.refitted(warped))
+    )
+    assert after > before + 5
+
+
 def test_an_experiment_reports_and_resumes(toy, tmp_path):
     (tmp_path / "r.toml").write_text(RECIPE)
     command = ["experiment", tmp_path / "r.toml", "--data", toy, "-o", tmp_path / "out"]

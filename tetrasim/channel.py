@@ -16,7 +16,7 @@ from tetrasim.audio.batches import map_batch, one_each
 from tetrasim.audio.resampling import gather, resample, resampled_length
 from tetrasim.audio.samples import ArrayBlocks, MonoBlocks, Samples, check_rate, limit
 from tetrasim.composition.expansion import Expansion
-from tetrasim.composition.steps import Drawn, build, draw_all, rates_after
+from tetrasim.composition.steps import RADIO, Drawn, build, draw_all, rates_after
 from tetrasim.composition.tree import INCLUDE, Node, lineages, placed
 from tetrasim.errors import ChannelError, naming
 from tetrasim.numerics.arrays import fit_length, merged
@@ -106,6 +106,10 @@ class Channel:
         """A channel that is this one for the share `p` of utterances, and leaves the rest clean."""
         return Channel([Node({"type": INCLUDE, "probability": p}, Path(), self._nodes)])
 
+    def per_radio(self) -> "Channel":
+        """This channel under ``per = "radio"``: a speaker keeps the equipment, and the rest varies."""
+        return Channel([Node({"type": INCLUDE, "per": RADIO}, Path(), self._nodes)])
+
     def __call__(
         self,
         audio: ArrayLike,
@@ -186,6 +190,8 @@ class Channel:
         blocks: MonoBlocks,
         seeds: Seeds,
         observe: Callable[[np.ndarray, Context], None] | None = None,
+        *,
+        has_speech: bool = True,
     ) -> Result:
         """Run on blocks, which are never held whole before the first stage's rate.
 
@@ -206,7 +212,7 @@ class Channel:
         events: dict[str, Any] = {"clipped_samples": 0}
         losses = []
         for stage in stages:
-            context = stage.context(now, seeds)
+            context = stage.context(now, seeds, has_speech)
             x, now = brought_to(context.rate), context.rate
             if len(x):
                 x = stage.apply(x, context)
@@ -231,8 +237,13 @@ class Channel:
 
     @property
     def follows_speaker(self) -> bool:
-        """Whether anything in it has ``per = "speaker"``."""
+        """Whether any of its draws depend on who speaks."""
         return any(step.follows_speaker for step in self._steps)
+
+    @property
+    def stage_types(self) -> set[str]:
+        """Of all stages that it may run."""
+        return {spec.type for spec in self._specs}
 
     @property
     def sources(self) -> list[Path]:

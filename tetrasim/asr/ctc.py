@@ -12,6 +12,7 @@ import numpy as np
 
 from tetrasim.asr.language_model import END, NEVER, START, UNKNOWN, read_arpa, to_arpa, words_in
 from tetrasim.asr.pretrained import SHORTEST_SECONDS, Pretrained, need
+from tetrasim.asr.words import words_of
 from tetrasim.audio.resampling import resample
 from tetrasim.corpus.loading import Spoken
 from tetrasim.errors import FormatError, describe
@@ -78,6 +79,9 @@ class CtcRecogniser(Pretrained):
         device: str | None = None,
     ) -> None:
         super().__init__(name, device)
+        self.blank: int = self.model.config.pad_token_id
+        space = getattr(self.tokenizer, "word_delimiter_token_id", None)
+        self.between_words: list[int] = [] if space is None else [space]
         self._beam_search = (
             self._with_lm(lm, 0.5 if lm_weight is None else lm_weight) if lm else None
         )
@@ -92,7 +96,17 @@ class CtcRecogniser(Pretrained):
             except OSError as error:
                 raise FormatError(f"{lm}: KenLM cannot read it: {describe(error)}") from None
 
-    def _logits(self, x: np.ndarray) -> np.ndarray:
+    def tokens_of(self, text: str) -> list[int] | None:
+        """In the model's own letter case, and without punctuation unless it has that."""
+        plain = " ".join(words_of(text))
+        for spelling in (" ".join(words_of(text, "none")), plain, plain.upper()):
+            tokens = self.tokenizer(spelling, add_special_tokens=False).input_ids
+            if not {self.tokenizer.unk_token_id, self.blank} & {*tokens}:
+                return tokens
+        return None
+
+    def logits(self, x: np.ndarray) -> np.ndarray:
+        """A row for each frame of audio at the model's rate."""
         piece = _PIECE_SECONDS * self.rate
         context = _CONTEXT_SECONDS * self.rate
         parts = []
@@ -111,7 +125,7 @@ class CtcRecogniser(Pretrained):
         """The words in float32 mono audio."""
         if len(x) < SHORTEST_SECONDS * rate:
             return ""
-        logits = self._logits(resample(x, rate, self.rate))
+        logits = self.logits(resample(x, rate, self.rate))
         if self._beam_search:
             return self._beam_search.decode(logits)
         return self.tokenizer.decode(logits.argmax(axis=1).tolist())

@@ -108,9 +108,11 @@ class OwnRecogniser:
         together = _speakers if self.compensation in _BY_SPEAKER else by_recording
         return _in_parts(together(utterances))
 
-    def __call__(self, speech: Iterable[Spoken]) -> list[tuple[str, str]]:
-        features = _as_listed(self.source, speech)
-        return list(recognise(self.model, features, self.compensation))
+    def features(self, speech: Iterable[Spoken]) -> list[Features]:
+        return _as_listed(self.source, speech)
+
+    def __call__(self, speech: Iterable[Spoken]) -> list[Any]:
+        return list(recognise(self.model, self.features(speech), self.compensation))
 
 
 def _as_listed(source: FeatureSource, speech: Iterable[Spoken]) -> list[Features]:

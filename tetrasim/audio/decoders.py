@@ -48,10 +48,15 @@ class Decoder:
     rate: int
     channels: int
     expected_samples: int  # by the header, or 0 if it does not say
+    knows_length = False  # whether that is exact
     warning = ""
 
     def blocks(self) -> Iterator[np.ndarray]:
         raise NotImplementedError
+
+    def skip(self, samples: int) -> int:
+        """Before `blocks`, jump ahead if that is exact and quick. Returns how far it went."""
+        return 0
 
     def close(self) -> None:
         raise NotImplementedError
@@ -141,8 +146,10 @@ class _Sequential(soundfile.SoundFile):
 
 
 class _Libsndfile(Decoder):
+    knows_length = True
+
     def __init__(self, sound: _Sequential, head: bytes) -> None:
-        self._sound = sound
+        self._sound, self._skipped = sound, 0
         self.rate, self.channels = check_rate(sound.samplerate), sound.channels
         self.expected_samples = sound.frames if sound.frames < _UNKNOWN_FRAMES else 0
         if count := head[:4] == b"NIST" and re.search(rb"sample_count -i (\d+)", head):
@@ -153,9 +160,18 @@ class _Libsndfile(Decoder):
         if sizes and int(sizes[2]) + 1 < int(sizes[1]) < _UNKNOWN_SIZE:
             raise AudioError(_CUT_SHORT)
 
+    def skip(self, samples: int) -> int:
+        is_plain = self._sound.subtype.startswith(("PCM_", "FLOAT", "ULAW", "ALAW"))
+        if is_plain and 0 < samples < min(self.expected_samples, self._sound.frames):
+            try:
+                self._skipped = self._sound.seek(samples)
+            except soundfile.LibsndfileError as error:
+                raise AudioError(f"the file is damaged or cut short: {error}") from None
+        return self._skipped
+
     def blocks(self) -> Iterator[np.ndarray]:
         dtype = "int16" if self._sound.subtype in _SIXTEEN_BITS else "float32"  # int16 is faster
-        size, count = BLOCK_SAMPLES // self.channels, 0
+        size, count = BLOCK_SAMPLES // self.channels, self._skipped
         while wanted := min(size, self._sound.frames - count):
             try:
                 block = self._sound.read(wanted, dtype, always_2d=True)

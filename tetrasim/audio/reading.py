@@ -56,9 +56,37 @@ class AudioStream:
         return self._decoder.warning
 
     def __iter__(self) -> Iterator[np.ndarray]:
+        return self._mono(self._decode)
+
+    def length(self) -> int:
+        """The number of samples, by the header where that can be trusted."""
+        if self._decoder.knows_length and self.expected_samples:
+            return self.expected_samples
+        return sum(map(len, self._decode()))
+
+    def between(self, start: int, end: int) -> Iterator[np.ndarray]:
+        """The blocks of a stretch. What comes before it is decoded only if it cannot be skipped."""
+
+        def blocks() -> Iterator[np.ndarray]:
+            position = self._rewound().skip(start)
+            for block in self._decoder.blocks():
+                yield block[max(0, start - position) : end - position]
+                if (position := position + len(block)) >= end:
+                    return
+
+        return self._mono(blocks)
+
+    def _mono(self, blocks: Callable[[], Iterator[np.ndarray]]) -> Iterator[np.ndarray]:
         if self._audio_channel is not None:
-            return (block[:, self._audio_channel] for block in self._decode())
-        return mixed_blocks(self._decode, self.channels)
+            return (block[:, self._audio_channel] for block in blocks())
+        return mixed_blocks(blocks, self.channels)
+
+    def _rewound(self) -> Decoder:
+        if self._started:
+            self._decoder.close()
+            self._decoder = self._open()
+        self._started = True
+        return self._decoder
 
     def read(self, rate: int | None = None) -> tuple[np.ndarray, int]:
         """All the samples at `rate`, by default the file's own, and that rate."""
@@ -72,12 +100,8 @@ class AudioStream:
         if self._kept is not None:
             yield from self._kept
             return
-        if self._started:
-            self._decoder.close()
-            self._decoder = self._open()
-        self._started = True
         kept, count = [], 0
-        for block in self._decoder.blocks():
+        for block in self._rewound().blocks():
             count += len(block)
             check_size(count, self.channels, self.rate)
             if count * self.channels <= _KEPT_SAMPLES:

@@ -39,6 +39,14 @@ def resample_blocks(
     yield stream.resample_chunk(np.zeros((0, channels) if channels else 0, np.float32), last=True)
 
 
+def resample_to_length(blocks: MonoBlocks, rate: int, length: int) -> Iterator[np.ndarray]:
+    """What `gather` gives, block by block, where its length is known."""
+    for block in resample_blocks(blocks, blocks.rate, rate):
+        yield block[:length]
+        length = max(0, length - len(block))
+    yield np.zeros(length, np.float32)
+
+
 def _resampled(
     blocks: Iterable[np.ndarray], expected_samples: int, rate: int, new_rate: int
 ) -> tuple[np.ndarray, int]:

@@ -2,17 +2,47 @@
 
 import io
 import os
+from collections.abc import Iterable
+from typing import BinaryIO
 
 import numpy as np
 import soundfile
 
-from tetrasim.audio.samples import ArrayBlocks, to_pcm
+from tetrasim.audio.samples import ArrayBlocks, in_blocks, to_pcm
 from tetrasim.errors import AudioError, naming
 from tetrasim.storage.files import AnyPath, write_bytes
 
 FORMATS = {"flac": "FLAC", "wav": "WAV", "aiff": "AIFF", "au": "AU", "sph": "NIST"}
 _MAX_32_BIT_SAMPLES = (1 << 31) - 1024
 _FLAC_LEVEL = 0.25  # of 1: mono speech is 1.5 % larger than by default, and is written faster
+
+
+class _Spool:
+    """A file for libsndfile, which would not say why a write to disk failed. So `drain` does those."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._position, self._size = file, 0, 0
+        self._waiting: list[tuple[int, bytes]] = []
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def write(self, data: bytes) -> int:
+        self._waiting.append((self._position, bytes(data)))
+        self._position += len(data)
+        self._size = max(self._size, self._position)
+        return len(data)
+
+    def drain(self) -> None:
+        for position, data in self._waiting:
+            if position != self._file.tell():
+                self._file.seek(position)
+            self._file.write(data)
+        self._waiting.clear()
 
 
 def format_of(path: AnyPath) -> str:
@@ -25,30 +55,32 @@ def format_of(path: AnyPath) -> str:
     return suffix
 
 
+def write_blocks(file: BinaryIO, blocks: Iterable[np.ndarray], rate: int, file_format: str) -> int:
+    """Encode float32 mono blocks into a seekable file, and return the number of samples."""
+    level, count = _FLAC_LEVEL if file_format == "flac" else None, 0
+    spool = _Spool(file)
+    try:
+        with soundfile.SoundFile(
+            spool, "w", rate, 1, "PCM_16", format=FORMATS[file_format], compression_level=level
+        ) as sound:
+            for block in (part for whole in blocks for part in in_blocks(whole) if len(part)):
+                count += len(block)
+                if file_format != "flac" and count > _MAX_32_BIT_SAMPLES:
+                    raise AudioError(f"too long for {file_format.upper()}; use FLAC")
+                sound.buffer_write(to_pcm(block), "int16")
+                spool.drain()
+    except soundfile.LibsndfileError as error:
+        raise AudioError(f"cannot be written at {rate} Hz: {error.error_string}") from None
+    spool.drain()
+    return count
+
+
 def encode_audio(audio: np.ndarray, rate: int, file_format: str) -> bytes:
     """The bytes of a file with this audio."""
     blocks = ArrayBlocks(audio, rate)
     if file_format == "flac" and not blocks.expected_samples:
         raise AudioError("there are no samples to write, and FLAC cannot hold none; use WAV")
-    if file_format != "flac" and blocks.expected_samples > _MAX_32_BIT_SAMPLES:
-        raise AudioError(f"too long for {file_format.upper()}; use FLAC")
-    # Encoded in memory, because libsndfile does not say why a write to disk failed.
-    buffer = io.BytesIO()
-    level = _FLAC_LEVEL if file_format == "flac" else None
-    try:
-        with soundfile.SoundFile(
-            buffer,
-            "w",
-            blocks.rate,
-            1,
-            "PCM_16",
-            format=FORMATS[file_format],
-            compression_level=level,
-        ) as sound:
-            for block in blocks:
-                sound.buffer_write(to_pcm(block), "int16")
-    except soundfile.LibsndfileError as error:
-        raise AudioError(f"cannot be written at {rate} Hz: {error.error_string}") from None
+    write_blocks(buffer := io.BytesIO(), blocks, blocks.rate, file_format)
     return buffer.getvalue()
 
 

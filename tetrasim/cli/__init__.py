@@ -6,7 +6,17 @@ import sys
 
 import click
 
-from tetrasim.cli import codec, doctor, equipment, experiment, loss, recognition, scoring, transform
+from tetrasim.cli import (
+    codec,
+    doctor,
+    equipment,
+    experiment,
+    loss,
+    recognition,
+    scoring,
+    traffic,
+    transform,
+)
 from tetrasim.cli.console import fail, keep_interrupts, show_log
 from tetrasim.errors import TetrasimError, describe
 
@@ -18,7 +28,14 @@ def tetrasim() -> None:
 
 
 for _command in (
-    *(transform.demo, transform.run, transform.corpus, transform.channels, doctor.doctor),
+    *(
+        transform.demo,
+        transform.run,
+        transform.corpus,
+        traffic.traffic,
+        transform.channels,
+        doctor.doctor,
+    ),
     *(codec.codec, loss.loss, equipment.probe, equipment.calibrate, equipment.inspect),
     *(recognition.features, recognition.asr, recognition.dsr, scoring.wer, experiment.experiment),
 ):

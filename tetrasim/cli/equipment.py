@@ -122,16 +122,27 @@ def inspect(
 ) -> None:
     """Show and play a file after each stage, on a page.
 
-    RECEIVED is what a real radio made of it, to compare with.
+    RECEIVED is what a real radio made of it, to compare with. A log from `tetrasim traffic` is
+    shown with its turns instead, unless a channel is given.
     """
     from tetrasim.channel import load_channel
+    from tetrasim.corpus.account import MANIFEST
+    from tetrasim.corpus.state import command_of
     from tetrasim.numerics.seeds import Seeds
     from tetrasim.reports.inspection import inspection
     from tetrasim.reports.page import write_page
+    from tetrasim.reports.traffic import log_page
 
-    loaded = load_channel(channel, overrides=overrides)
-    claim(output, [clean, received], loaded.sources, loaded.files)
-    sections = inspection(clean, received, loaded, Seeds(seed, clean.name))
-    names = " + ".join(Path(name).name for name in channel)
-    write_page(output, f"{clean.name} through {names}", sections)
+    folder = clean if clean.is_dir() else clean.parent
+    source = click.get_current_context().get_parameter_source("channel")
+    has_channel = overrides or source is not click.core.ParameterSource.DEFAULT
+    if command_of(folder) == "traffic" and not (received or has_channel):
+        claim(output, [clean, folder / MANIFEST])
+        write_page(output, *log_page(clean))
+    else:
+        loaded = load_channel(channel, overrides=overrides)
+        claim(output, [clean, received], loaded.sources, loaded.files)
+        sections = inspection(clean, received, loaded, Seeds(seed, clean.name))
+        names = " + ".join(Path(name).name for name in channel)
+        write_page(output, f"{clean.name} through {names}", sections)
     click.echo(f"Wrote {output}")

@@ -40,7 +40,7 @@ audio_channel = click.option(
 )
 
 
-def channel(command: Callable[..., None]) -> Callable[..., None]:
+def channel_with_default(default: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """The options that select a channel: `channel`, `overrides` and `seed`."""
     overrides = click.option(
         "--set",
@@ -54,10 +54,13 @@ def channel(command: Callable[..., None]) -> Callable[..., None]:
         "-c",
         "--channel",
         multiple=True,
-        default=["tetra"],
+        default=[default],
         help="A preset or a channel file. Several run in order.",
     )
-    return name(overrides(seed(command)))
+    return lambda command: name(overrides(seed(command)))
+
+
+channel = channel_with_default("tetra")
 
 
 def _columns(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:

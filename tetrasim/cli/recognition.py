@@ -9,6 +9,7 @@ import click
 
 from tetrasim.cli import options
 from tetrasim.cli.adaptation import adapt
+from tetrasim.cli.aligning import align
 from tetrasim.cli.console import progress, report_account, say
 from tetrasim.cli.outputs import claim, overwrite
 from tetrasim.corpus.reading import Reading
@@ -138,6 +139,7 @@ def asr() -> None:
 
 
 asr.add_command(adapt)
+asr.add_command(align)
 
 
 @asr.command()

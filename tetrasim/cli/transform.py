@@ -3,8 +3,9 @@
 import re
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,6 +14,9 @@ from tetrasim.cli.console import duration, progress, report_clipping, say
 from tetrasim.cli.outputs import claim, overwrite
 from tetrasim.corpus.reading import Reading
 from tetrasim.wording import count
+
+if TYPE_CHECKING:
+    from tetrasim.corpus.running import Summary
 
 
 @click.command()
@@ -87,28 +91,63 @@ def _shard(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int
     raise click.BadParameter(f"write I/N, such as 3/8, not {text!r}")
 
 
+def spreading(command: Callable[..., None]) -> Callable[..., None]:
+    """The options that are fields of `Running`."""
+    file_format = click.option(
+        "--format",
+        "file_format",
+        type=click.Choice(["flac", "wav"], case_sensitive=False),
+        help="[default: flac, but wav for LJSpeech]",
+    )
+    shard = click.option(
+        "--shard", metavar="I/N", callback=_shard, help="Do one of N parts, from 0 or from 1."
+    )
+    scheduler = click.option(
+        "--scheduler", metavar="ADDRESS", help="Use the workers of this Dask scheduler."
+    )
+    return file_format(options.jobs(shard(scheduler(command))))
+
+
+def report_job(
+    summary: "Summary", destination: Path, unit: str, elapsed: float, *more: str
+) -> None:
+    """How a job that writes a folder of audio ends."""
+    from tetrasim.corpus.account import FAILURES, LEFT_OUT, MANIFEST, Account
+
+    click.echo("\n".join([Account(summary.utterances, summary.with_text).headline(), *more]))
+    click.echo(
+        f"Wrote {count(summary.written, unit)}, {duration(summary.seconds_written)} of "
+        f"audio, in {duration(elapsed)} ({summary.seconds_written / elapsed:,.0f} times real time)."
+    )
+    if summary.kept:
+        click.echo(f"Kept {count(summary.kept, unit)} from an earlier run.")
+    if summary.clipped:
+        samples = count(summary.clipped_samples, "sample")
+        click.echo(f"Clipped {samples} in {count(summary.clipped, unit)}.")
+    if summary.listed:
+        if summary.left_out:
+            click.echo(f"Left out {len(summary.left_out):,}; see {destination / LEFT_OUT}")
+        click.echo(f"Manifest: {destination / MANIFEST}")
+    else:
+        click.echo("The last shard to finish will write the listings.")
+    if summary.failed:
+        where = f"; see {destination / FAILURES}" if summary.listed else ""
+        say(f"{summary.failed:,} failed{where}")
+        sys.exit(1)
+
+
 @click.command()
 @click.argument("source", type=options.PATH)
 @click.argument("destination", metavar="DEST", type=options.PATH)
 @options.channel
 @options.rate
-@click.option(
-    "--format",
-    "file_format",
-    type=click.Choice(["flac", "wav"], case_sensitive=False),
-    help="[default: flac, but wav for LJSpeech]",
-)
 @click.option("--copies", type=int, default=1, help="Versions of each utterance, drawn anew.")
 @click.option("--suffix", default="", metavar="TEXT", help="Add this to each id and file name.")
 @click.option(
     "--clean-targets", is_flag=True, help="Write the clean audio beside each output, aligned."
 )
 @options.reading
-@options.jobs
-@click.option(
-    "--shard", metavar="I/N", callback=_shard, help="Do one of N parts, from 0 or from 1."
-)
-@click.option("--scheduler", metavar="ADDRESS", help="Use the workers of this Dask scheduler.")
+@spreading
 def corpus(
     source: Path,
     destination: Path,
@@ -125,7 +164,6 @@ def corpus(
     """
     started = time.monotonic()
     from tetrasim.channel import load_channel
-    from tetrasim.corpus.account import FAILURES, LEFT_OUT, MANIFEST, Account
     from tetrasim.corpus.job import transform_corpus
 
     loaded = load_channel(channel, overrides=overrides, rate=rate)
@@ -134,31 +172,11 @@ def corpus(
             source,
             destination,
             loaded,
-            progress=lambda s: move(s.written + s.kept + s.failed, s.total),
+            progress=lambda s: move(s.done, s.total),
             **reading._asdict(),
             **settings,
         )
-    elapsed = time.monotonic() - started
-    click.echo(Account(summary.utterances, summary.with_text).headline())
-    click.echo(
-        f"Wrote {count(summary.written, 'recording')}, {duration(summary.seconds_written)} of "
-        f"audio, in {duration(elapsed)} ({summary.seconds_written / elapsed:,.0f} times real time)."
-    )
-    if summary.kept:
-        click.echo(f"Kept {count(summary.kept, 'recording')} from an earlier run.")
-    if summary.clipped:
-        samples = count(summary.clipped_samples, "sample")
-        click.echo(f"Clipped {samples} in {count(summary.clipped, 'recording')}.")
-    if summary.listed:
-        if summary.left_out:
-            click.echo(f"Left out {len(summary.left_out):,}; see {destination / LEFT_OUT}")
-        click.echo(f"Manifest: {destination / MANIFEST}")
-    else:
-        click.echo("The last shard to finish will write the listings.")
-    if summary.failed:
-        where = f"; see {destination / FAILURES}" if summary.listed else ""
-        say(f"{summary.failed:,} failed{where}")
-        sys.exit(1)
+    report_job(summary, destination, "recording", time.monotonic() - started)
 
 
 @click.command()

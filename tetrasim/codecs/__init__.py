@@ -17,6 +17,10 @@ CODECS = {
     "g711-alaw": "codecs.telephony:G711",
     "g726": "codecs.adpcm:G726",
     "g722": "codecs.adpcm:G722",
+    "g729": "codecs.g729:G729",
+    "amr-wb": "codecs.amr_wideband:AmrWideband",
+    "mp3": "codecs.recorders:Mp3",
+    "ima-adpcm": "codecs.recorders:ImaAdpcm",
     "opus": "codecs.opus:Opus",
     "codec2": "codecs.codec2:Codec2",
 }

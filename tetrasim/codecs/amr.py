@@ -32,7 +32,21 @@ def _library() -> ctypes.CDLL:
     )
 
 
-class Amr(Codec):
+class StoredFrames(Codec):
+    """A codec whose frames begin with the header byte of AMR's files."""
+
+    @staticmethod
+    def _marked(frames: np.ndarray, lost: np.ndarray, header: int) -> np.ndarray:
+        frames = frames.copy()
+        frames[lost] = 0  # nothing of a lost frame may reach the decoder
+        frames[lost, 0] = header
+        return frames
+
+    def flip(self, frames: np.ndarray, errors: np.ndarray) -> np.ndarray:
+        return np.column_stack([frames[:, 0], super().flip(frames[:, 1:], errors)])
+
+
+class Amr(StoredFrames):
     """A frame is as in an .amr file (RFC 4867, section 5.3), followed by zeros up to 32 bytes.
 
     With `dtx`, pauses are sent as comfort noise. Lost frames get the decoder's own concealment.
@@ -59,9 +73,7 @@ class Amr(Codec):
         return frames
 
     def _decode(self, frames: np.ndarray, lost: np.ndarray) -> np.ndarray:
-        frames = frames.copy()
-        frames[lost] = 0  # nothing of a lost frame may reach the decoder
-        frames[lost, 0] = _NO_DATA
+        frames = self._marked(frames, lost, _NO_DATA)
         speech = np.empty((len(frames), self.frame_samples), np.int16)
         decode = self._library.Decoder_Interface_Decode
         state = self._library.Decoder_Interface_init()
@@ -69,8 +81,3 @@ class Amr(Codec):
             decode(state, frame, samples, 0)
         self._library.Decoder_Interface_exit(state)
         return speech.ravel()
-
-    def flip(self, frames: np.ndarray, errors: np.ndarray) -> np.ndarray:
-        return np.column_stack(
-            [frames[:, 0], super().flip(frames[:, 1:], errors)]
-        )  # not the header

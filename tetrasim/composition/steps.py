@@ -27,7 +27,7 @@ from tetrasim.stages import find_stage
 from tetrasim.stages.base import Context, Stage
 
 _OFF_CENTRE = 0.382
-_SPEAKER, _UTTERANCE = "speaker", "utterance"
+_UTTERANCE, _SPEAKER, RADIO = "utterance", "speaker", "radio"  # the values of `per`
 
 
 class Step(Protocol):
@@ -55,10 +55,12 @@ class Drawn(NamedTuple):
     spec: "StageSpec"
     stage: Stage
 
-    def context(self, rate: int, seeds: Seeds) -> Context:
+    def context(self, rate: int, seeds: Seeds, has_speech: bool = True) -> Context:
         """For audio that arrives at `rate`."""
         spec, working_rate = self.spec, self.stage.working_rate(rate)
-        return Context(spec.name, working_rate, seeds, per_speaker=spec.follows_speaker)
+        return Context(
+            spec.name, working_rate, seeds, per_speaker=spec.follows_speaker, has_speech=has_speech
+        )
 
     def apply(self, x: np.ndarray, context: Context) -> np.ndarray:
         """The stage's output, checked, so that a fault is put down to the stage that made it."""
@@ -109,11 +111,11 @@ class StageSpec:
     `name` is what `--set` and the manifest call the stage, and selects its random numbers.
     """
 
-    def __init__(self, place: Place, follows_speaker: bool) -> None:
-        self.name, self.follows_speaker = place.name, follows_speaker
+    def __init__(self, place: Place, per: str) -> None:
+        self.name = place.name
         self._folder = place.node.folder
         self._fields = {name: value for name, value in place.node.fields.items() if name != "per"}
-        self._type, self._kind = find_stage(place.node.table["type"])
+        self.type, self._kind = find_stage(place.node.table["type"])
         self.is_foreign = bool(package_of(self._kind))
         with self._loading():
             built = [self._build(fields) for fields in extremes(self._fields)]
@@ -124,6 +126,9 @@ class StageSpec:
             if len(built) > 1:
                 # Some fields, such as a bit rate, take both ends of a range and little between.
                 self._drawn(lambda _: _OFF_CENTRE, {})[0].prepare()
+        self.is_equipment = self.extremes[0].is_equipment
+        self._per = per if per != RADIO or self.is_equipment else _UTTERANCE
+        self.follows_speaker = self._per != _UTTERANCE
         self._optional = any(probability < 1 for _, probability in built)
         self._fixed = built[0] if len(built) == 1 else None
 
@@ -154,10 +159,15 @@ class StageSpec:
         return self._build(draw(self._fields, variant, fraction, values, self.name))
 
     def draw(self, seeds: Seeds, drawn: dict[str, Any]) -> list[Drawn]:
-        seeds = seeds.of_speaker() if self.follows_speaker else seeds
+        own = seeds.of_speaker() if self.follows_speaker else seeds
+
+        def fraction(path: str) -> float:
+            is_link = self._per == RADIO and path.startswith(f"{self.name}.link")
+            return (seeds if is_link else own).fraction(path)
+
         values: dict[str, Any] = {}
-        stage, probability = self._fixed or self._drawn(seeds.fraction, values)
-        if self._optional and not _is_applied(self.name, probability, seeds, drawn):
+        stage, probability = self._fixed or self._drawn(fraction, values)
+        if self._optional and not _is_applied(self.name, probability, own, drawn):
             return []
         drawn.update(values)
         return [Drawn(self, stage)]
@@ -174,8 +184,8 @@ class StageSpec:
 
     def identity(self) -> list[Any]:
         outside = {stage.fingerprint() + "".join(stage.packages()) for stage in self.extremes}
-        fields = self._fields | {"per": _SPEAKER} if self.follows_speaker else self._fields
-        return [self.name, self._type, self._kind.algorithm, fields, sorted(outside)]
+        fields = self._fields | {"per": self._per} if self.follows_speaker else self._fields
+        return [self.name, self.type, self._kind.algorithm, fields, sorted(outside)]
 
 
 class Branch(NamedTuple):
@@ -187,13 +197,15 @@ class Branch(NamedTuple):
 class Choice:
     """A one-of, or an include with a probability, which has just one branch."""
 
-    def __init__(self, place: Place, per_speaker: bool, branches: list[Branch]) -> None:
-        self._name, self._per_speaker = place.name, per_speaker
+    def __init__(self, place: Place, per: str, branches: list[Branch]) -> None:
+        self._name = place.name
         self._probability = _probability(place.node.table.get("probability", 1))
         self._branches = [branch for branch in branches if branch.weight]
         if not self._branches:
             raise ChannelError("weight: at least one option needs more than 0")
         self._edges = list(itertools.accumulate(branch.weight for branch in self._branches))
+        is_radio = per == RADIO and any(spec.is_equipment for spec in self.specs())
+        self._per_speaker = per == _SPEAKER or is_radio
 
     def _steps(self) -> list[Step]:
         return [step for branch in self._branches for step in branch.steps]
@@ -236,36 +248,35 @@ def rates_after(steps: Sequence[Step], rates: set[int]) -> set[int]:
     return rates
 
 
-def build(places: Sequence[Place], per_speaker: bool = False) -> list[Step]:
+def build(places: Sequence[Place], outer: str = _UTTERANCE) -> list[Step]:
     """Check a tree. What lies in an include or a one-of follows its `per`, unless it has its own."""
     steps: list[Step] = []
     for place in places:
         node, about = place.node, f"stage {place.name or place.node.handle}"
         with naming(about, ChannelError):
-            per = node.table.get("per", _SPEAKER if per_speaker else _UTTERANCE)
-            follows = choose(per, (_UTTERANCE, _SPEAKER), "value of per") == _SPEAKER
+            per = choose(
+                node.table.get("per", outer), (_UTTERANCE, _SPEAKER, RADIO), "value of per"
+            )
             if node.kind not in (INCLUDE, ONE_OF):
-                steps.append(StageSpec(place, follows))
+                steps.append(StageSpec(place, per))
                 continue
-        if node.kind == ONE_OF:
-            branches = _options(place, follows)
-        else:
-            branches = [Branch(None, 1, _inside(place, follows))]
+        is_choice = node.kind == ONE_OF
+        branches = _options(place, per) if is_choice else [Branch(None, 1, _inside(place, per))]
         if node.kind == INCLUDE and "probability" not in node.table:
             steps += branches[0].steps
             continue
         with naming(about):
-            steps.append(Choice(place, follows, branches))
+            steps.append(Choice(place, per, branches))
     return steps
 
 
-def _inside(place: Place, per_speaker: bool) -> list[Step]:
+def _inside(place: Place, per: str) -> list[Step]:
     node = place.node
     with naming(node.table["channel"]) if node.file else nullcontext():
-        return build(place.inner, per_speaker)
+        return build(place.inner, per)
 
 
-def _options(place: Place, per_speaker: bool) -> list[Branch]:
+def _options(place: Place, per: str) -> list[Branch]:
     """An option without a label is called after its channel, or else by its number."""
     branches, taken = [], Counter[str]()
     for number, option in enumerate(place.inner, 1):
@@ -274,6 +285,6 @@ def _options(place: Place, per_speaker: bool) -> list[Branch]:
         taken[label] += 1
         label += f"#{taken[label]}" if taken[label] > 1 else ""
         with naming(f"option {label}"):
-            steps = _inside(option, per_speaker)
+            steps = _inside(option, per)
         branches.append(Branch(label, float(node.table.get("weight", 1)), steps))
     return branches

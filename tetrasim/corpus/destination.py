@@ -17,7 +17,7 @@ from tetrasim.corpus.audio import MOST_OVERSHOOT_SECONDS, warn_of_long_durations
 from tetrasim.corpus.ledger import AudioLedger, ListingLedger, digest_of
 from tetrasim.corpus.listing import Entry, Listing, Output, Recording, Utterance
 from tetrasim.corpus.manifest import write_manifest
-from tetrasim.corpus.state import Record, Records, State
+from tetrasim.corpus.state import Record, Records, State, row_key
 from tetrasim.errors import AudioError, CorpusError
 from tetrasim.storage.files import atomic_write
 
@@ -30,39 +30,24 @@ class _Tally:
     needed: set[int] = field(default_factory=set)  # hashes of the outputs' paths
 
 
-class NewCorpus:
-    """The `Destination` of a job in which every recording has its record."""
+class Ending:
+    """The folder of a job in which every unit has its record."""
 
-    def __init__(
-        self, listing: Listing, state: State, records: Records, suffixes: list[str]
-    ) -> None:
-        self.root, self.suffixes = state.root, suffixes
+    def __init__(self, listing: Listing, state: State, records: Records) -> None:
+        self.root = state.root
         self._listing, self._state, self._records = listing, state, records
         self._ledger = ListingLedger(state.root)
         self._written: dict[str, str] = {}
-        # The segments of a recording are usually neighbours.
-        self._record = functools.lru_cache(maxsize=1)(self._look_up)
 
-    def _look_up(self, key: str) -> Record:
+    def record(self, key: str) -> Record:
         if record := self._records.get(key):
             return record
         raise CorpusError(f"{self._listing}: changed during the run; run again")
 
-    def outputs(self, recording: Recording) -> list[Output]:
-        return self._record(recording.key).outputs
-
-    def entries_of(self, utterance: Utterance) -> list[Entry]:
-        outputs = self.outputs(utterance.recording)
-        if not outputs or utterance.id is None:
-            return []
-        with suppress(AudioError):  # `finish` reports it
-            _, duration = utterance.audio.span(outputs[0].duration)
-            copies = zip(outputs, self.suffixes, strict=True)
-            return [Entry(utterance, output, suffix, duration) for output, suffix in copies]
-        return []
-
-    def entries(self) -> Iterator[Entry]:
-        return (entry for u in self._listing.utterances() for entry in self.entries_of(u))
+    def facts(self, record: Record, row: str) -> list[dict[str, Any]] | None:
+        """What a row has for each output, if it has its own."""
+        found = self._records.get(row_key(record, row))
+        return found.facts if found else None
 
     @contextmanager
     def _writing(self, name: str) -> Iterator[BinaryIO]:
@@ -84,6 +69,48 @@ class NewCorpus:
     def copy(self, source: Path, name: str) -> None:
         with self._writing(name) as file:
             file.write(source.read_bytes())
+
+    def close(self, needed: set[int], failures: dict[str, str], left_out: list[LeftOut]) -> None:
+        """Name what is missing, and keep only the audio whose paths have the `needed` hashes."""
+        if failures:
+            rows = ({"id": name, "error": reason} for name, reason in failures.items())
+            self.write_lines(FAILURES, map(msgspec.json.encode, rows))
+        if left_out:
+            self.write_lines(LEFT_OUT, (msgspec.json.encode(row._asdict()) for row in left_out))
+        self._ledger.keep_only(self._written, self._state.scratch)
+        AudioLedger(self.root).keep_only(needed)
+        self._state.mark_finished()
+
+
+class NewCorpus(Ending):
+    """The `Destination` of `tetrasim corpus`."""
+
+    def __init__(
+        self, listing: Listing, state: State, records: Records, suffixes: list[str]
+    ) -> None:
+        super().__init__(listing, state, records)
+        self.suffixes = suffixes
+        # The segments of a recording are usually neighbours.
+        self._record = functools.lru_cache(maxsize=1)(self.record)
+
+    def outputs(self, recording: Recording) -> list[Output]:
+        return self._record(recording.key).outputs
+
+    def entries_of(self, utterance: Utterance) -> list[Entry]:
+        outputs = self.outputs(utterance.recording)
+        if not outputs or utterance.id is None:
+            return []
+        with suppress(AudioError):  # `finish` reports it
+            _, duration = utterance.audio.span(outputs[0].duration)
+            facts = self.facts(self._record(utterance.recording.key), utterance.id)
+            return [
+                Entry(utterance, output, suffix, duration, facts[copy] if facts else None)
+                for copy, (output, suffix) in enumerate(zip(outputs, self.suffixes, strict=True))
+            ]
+        return []
+
+    def entries(self) -> Iterator[Entry]:
+        return (entry for u in self._listing.utterances() for entry in self.entries_of(u))
 
     def _tallied_entries(self, tally: _Tally) -> Iterator[Entry]:
         """The same as `entries`, noting on the way what became of the rest."""
@@ -110,12 +137,5 @@ class NewCorpus:
         warn_of_long_durations(tally.too_long)
         for reason in tally.outside.values():
             logging.getLogger("tetrasim").error("%s", reason)
-        if failed := tally.failures | tally.outside:
-            rows = ({"id": name, "error": reason} for name, reason in failed.items())
-            self.write_lines(FAILURES, map(msgspec.json.encode, rows))
-        if left_out:
-            self.write_lines(LEFT_OUT, (msgspec.json.encode(row._asdict()) for row in left_out))
-        self._ledger.keep_only(self._written, self._state.scratch)
-        AudioLedger(self.root).keep_only(tally.needed)
-        self._state.mark_finished()
+        self.close(tally.needed, tally.failures | tally.outside, left_out)
         return len(tally.outside)

@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import TypeAlias
 
+from tetrasim.corpus.account import MANIFEST
 from tetrasim.corpus.folder import Folder
 from tetrasim.corpus.kaldi import Kaldi
 from tetrasim.corpus.lhotse import Lhotse
 from tetrasim.corpus.listing import Listing
 from tetrasim.corpus.reading import Reading
 from tetrasim.corpus.single import SingleFile
-from tetrasim.corpus.state import refuse_unfinished
+from tetrasim.corpus.state import command_of, refuse_unfinished
 from tetrasim.corpus.tables.listing import Tables
 from tetrasim.errors import CorpusError
 from tetrasim.storage.files import AnyPath
@@ -30,6 +31,8 @@ def open_listing(source: Source, reading: Reading | None = None) -> Listing:
     if not (path.is_file() or path.is_dir()):
         raise CorpusError(f"{path}: a pipe or a device, but a listing is read more than once")
     refuse_unfinished(path)
+    if command_of(path) == "traffic":  # its other listings say the same again
+        path /= MANIFEST
     for kind in FORMATS:
         if listing := kind.recognise(path, reading):
             if kind is not Tables and any(reading.columns.values()):

@@ -16,7 +16,9 @@ from tetrasim.corpus.listing import (
     Listing,
     Output,
     Recording,
+    Segment,
     Utterance,
+    Word,
     seconds,
 )
 from tetrasim.corpus.reading import Reading
@@ -76,6 +78,27 @@ def _as_list(channel: Any) -> list[int]:
     return channel if isinstance(channel, list) else [channel]
 
 
+def _words(supervision: Row) -> Iterator[Word]:
+    """An alignment's times are the recording's, also inside a cut. A pause has no symbol."""
+    for item in (supervision.get("alignment") or {}).get("word") or ():
+        fields = (
+            [item[key] for key in ("symbol", "start", "duration")]
+            if isinstance(item, dict)
+            else item
+        )
+        symbol, start, duration, *_ = fields
+        if symbol.strip():
+            yield Word(symbol, float(start), float(start) + float(duration))
+
+
+def _inside(supervision: Row, cut: str, cut_start: float) -> Segment:
+    """One of a cut's several supervisions, which may begin before the cut does."""
+    start = cut_start + float(supervision["start"])
+    end = start + seconds(supervision["duration"], "duration")
+    start = seconds(max(start, 0), "start")
+    return Segment(str(supervision["id"]), cut, start, max(start, end), supervision.get("speaker"))
+
+
 class Lhotse(Listing):
     """Each channel of a recording goes through the channel on its own, and keeps its number."""
 
@@ -132,7 +155,10 @@ class Lhotse(Listing):
             extra = {k: v for s in own[:1] for k, v in s.items() if k in ("language", "gender")}
             speaker = own[0].get("speaker") if own else None
             name = f"{row['id']}#{channel}" if wanted[1:] else str(row["id"])
-            yield Utterance(name, channels[channel], text, speaker, start, duration, extra)
+            words = [word for supervision in own for word in _words(supervision)]
+            inner = [_inside(s, name, start) for s in own] if own[1:] else []
+            recording = channels[channel]
+            yield Utterance(name, recording, text, speaker, start, duration, extra, words, inner)
 
     def _read(self, account: Account) -> Iterator[Utterance]:
         for paths in self._files.values():
@@ -182,7 +208,7 @@ class Lhotse(Listing):
             for suffix, outputs in zip(destination.suffixes, copies, strict=False):
                 yield (
                     suffix,
-                    _new_recording(f"{row['id']}{suffix}", list(made), outputs, destination.root),
+                    new_recording(f"{row['id']}{suffix}", list(made), outputs, destination.root),
                 )
 
         def rewritten(kind: str, row: Row) -> Iterator[Row]:
@@ -216,7 +242,8 @@ class Lhotse(Listing):
                     )
 
 
-def _new_recording(name: str, channels: list[int], outputs: tuple[Output, ...], root: Path) -> Row:
+def new_recording(name: str, channels: list[int], outputs: tuple[Output, ...], root: Path) -> Row:
+    """Lhotse's row for files that we wrote, one for each channel."""
     longest = max(outputs, key=lambda output: output.samples)
     return {
         "id": name,

@@ -1,8 +1,9 @@
 """What every listing format is read into, and written back from."""
 
+import math
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -18,11 +19,29 @@ from tetrasim.errors import CorpusError
 
 
 class Recording(NamedTuple):
-    """Audio that goes through the channel as a whole."""
+    """Audio that becomes one file."""
 
-    key: str  # selects its random numbers
+    key: str  # selects its random numbers, unless it has segments
     stem: str  # the output's path without a suffix, as the listing would like it
     audio: Audio
+
+
+class Word(NamedTuple):
+    """Times are in seconds from the start of the recording."""
+
+    text: str
+    start: float
+    end: float
+
+
+class Segment(NamedTuple):
+    """A stretch of a recording that is a transmission, and the id of the utterance that has it."""
+
+    id: str
+    row: str
+    start: float
+    end: float
+    speaker: Any
 
 
 class Utterance(NamedTuple):
@@ -35,6 +54,14 @@ class Utterance(NamedTuple):
     offset: float | None = None
     duration: float | None = None
     place: Any = None  # what its format needs to write it back
+    words: Sequence[Word] = ()  # if the listing has their times
+    inner: Sequence[Segment] = ()  # if it consists of several
+
+    @property
+    def segments(self) -> Sequence[Segment]:
+        start = self.offset or 0.0
+        end = start + self.duration if self.duration else math.inf
+        return self.inner or [Segment(self.id, self.id, start, end, self.speaker)]
 
     @property
     def audio(self) -> Audio:
@@ -73,6 +100,7 @@ class Entry(NamedTuple):
     output: Output
     suffix: str  # what this copy adds to every id
     duration: float  # as listed, as far as the audio goes
+    facts: dict[str, Any] | None = None  # of a segment: what was drawn, and what happened
 
     @property
     def id(self) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from tetrasim.corpus.account import MANIFEST
-from tetrasim.corpus.listing import Destination, Entry, Listing, Output
+from tetrasim.corpus.listing import Destination, Entry, Listing
 
 OWN_KEYS = ("id", "audio_filepath", "offset", "duration", "text", "speaker")
 
@@ -21,14 +21,15 @@ def manifest_row(entry: Entry, listing: Listing) -> dict[str, Any]:
     return row | listing.other_keys(entry)
 
 
-def _what_happened(output: Output) -> dict[str, Any]:
+def _what_happened(entry: Entry) -> dict[str, Any]:
+    output = entry.output
     facts: dict[str, Any] = {"drawn": output.drawn, "events": output.events}
-    return (
-        facts | {"clean_filepath": output.clean[0], "lost": output.lost} if output.clean else facts
-    )
+    if output.clean:
+        facts |= {"clean_filepath": output.clean[0], "lost": output.lost}
+    return facts | (entry.facts or {})
 
 
 def write_manifest(listing: Listing, destination: Destination, entries: Iterable[Entry]) -> None:
     """Write the manifest that also says what was drawn and what happened."""
-    rows = (manifest_row(entry, listing) | _what_happened(entry.output) for entry in entries)
+    rows = (manifest_row(entry, listing) | _what_happened(entry) for entry in entries)
     destination.write_lines(MANIFEST, map(msgspec.json.encode, rows))

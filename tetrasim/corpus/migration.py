@@ -37,7 +37,7 @@ def _drew_a_links_rate(record: Record) -> bool:
 
 def upgraded_job(job: dict[str, Any], source: str, channel: Channel) -> dict[str, Any]:
     """The settings as they would be stored now. Nothing is changed on disk."""
-    job = job | {"suffix": "", "choice of clean targets": False}
+    job = job | {"command": "corpus", "suffix": "", "choice of clean targets": False}
     if job.get("channel") == _fingerprint_then(channel):
         job["channel"] = channel.fingerprint()
     if job.get("source") in [os.path.join(source, name) for name in (MANIFEST, "manifest.json")]:

@@ -4,7 +4,6 @@ import hashlib
 import itertools
 import os
 import re
-import sys
 import unicodedata
 from array import array
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ import numpy as np
 
 from tetrasim.corpus.account import CLEAN_MARK, RealPaths
 from tetrasim.corpus.listing import Listing, Recording, Utterance
+from tetrasim.corpus.recordings import Planned
 from tetrasim.errors import CorpusError, OutputError
 
 _UNSAFE = re.compile(r'[\x00-\x1f<>:"|?*\ud800-\udfff]')
@@ -40,9 +40,25 @@ def tagged(stem: str, key: str) -> str:
     return f"{stem}-{hashlib.sha256(key.encode()).hexdigest()[:12]}"
 
 
+def _name_of(speaker: object) -> str | None:
+    return None if speaker in (None, "") else str(speaker)
+
+
 def _repeated(hashes: np.ndarray) -> set[int]:
     ordered = np.sort(hashes)
     return set(ordered[1:][ordered[1:] == ordered[:-1]].tolist())
+
+
+class InputGuard:
+    """Refuses audio that lies in the destination."""
+
+    def __init__(self, destination: Path) -> None:
+        self._inside, self._real = os.path.join(os.path.realpath(destination), ""), RealPaths()
+
+    def check(self, recording: Recording) -> None:
+        for path in recording.audio.files:
+            if self._real(path).startswith(self._inside):
+                raise OutputError(f"{path}: an input may not lie in the destination")
 
 
 class Plan:
@@ -52,17 +68,14 @@ class Plan:
         self, listing: Listing, destination: Path, *, by_speaker: bool, clean_suffix: str | None
     ) -> None:
         """`clean_suffix` is what outputs' names gain, if clean targets are written beside them."""
-        self._listing, self._clean_suffix = listing, clean_suffix
-        self._speakers: dict[int, str | None] = {}  # by the hash of a recording's key
-        inside = os.path.join(os.path.realpath(destination), "")
-        hashes, real = array("q"), RealPaths()
+        self._listing, self._clean_suffix, self._by_speaker = listing, clean_suffix, by_speaker
+        self.without_speaker = 0  # utterances that lack the speaker that the channel would follow
+        hashes, guard = array("q"), InputGuard(destination)
         for utterance in listing.utterances():
             recording = utterance.recording
-            for path in recording.audio.files:
-                if real(path).startswith(inside):
-                    raise OutputError(f"{path}: an input may not lie in the destination")
+            guard.check(recording)
             if by_speaker and utterance.id is not None:
-                self._note_speaker(utterance)
+                self.without_speaker += _name_of(utterance.speaker) is None
             stem = spelling(safe_stem(recording.stem))
             name = hash(utterance.id) if utterance.id is not None else -len(hashes)
             hashes.extend((name, hash(recording), hash(recording.key), stem))
@@ -78,20 +91,17 @@ class Plan:
         self._refuse_repeats(_repeated(ids), (u.id for u in listing.utterances()))
         self._refuse_repeats(_repeated(keys[self._first]), (r.key for r in self.recordings()))
 
-    def _note_speaker(self, utterance: Utterance) -> None:
-        key, speaker = hash(utterance.recording.key), utterance.speaker
-        name = None if speaker in (None, "") else sys.intern(str(speaker))
-        if self._speakers.setdefault(key, name) != name:
-            self._speakers[key] = None
-
-    def speaker(self, recording: Recording) -> str | None:
-        """Who speaks in it, if that matters to the channel and is one known person."""
-        return self._speakers.get(hash(recording.key))
-
-    @property
-    def without_speaker(self) -> int:
-        """How many recordings lack the speaker that the channel would follow."""
-        return sum(name is None for name in self._speakers.values())
+        # The rows of a recording are usually neighbours. Only where they are not are they held.
+        run_starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
+        later = ~np.repeat(self._first[run_starts], np.diff(run_starts, append=len(keys)))
+        is_listed = ids != -4 * np.arange(len(ids))
+        self._scattered: dict[int, list[Utterance]] = {
+            k: [] for k in keys[later & is_listed].tolist()
+        }
+        for utterance in listing.utterances() if self._scattered else ():
+            if (rows := self._scattered.get(hash(utterance.recording.key))) is not None:
+                recording = rows[0].recording if rows else utterance.recording  # one will do
+                rows.append(utterance._replace(recording=recording, text="", place=None, words=()))
 
     def _refuse_repeats(self, suspects: set[int], names: Iterator[str]) -> None:
         seen = set()
@@ -104,6 +114,27 @@ class Plan:
     def recordings(self) -> Iterator[Recording]:
         """Each recording once."""
         return (u.recording for u in itertools.compress(self._listing.utterances(), self._first))
+
+    def planned(self, suffixes: list[str]) -> Iterator[Planned]:
+        """Each recording once, with its segments."""
+        rows = zip(self._listing.utterances(), self._first, strict=False)
+        for key, run in itertools.groupby(rows, lambda row: row[0].recording.key):
+            neighbours, are_new = zip(*run, strict=True)
+            if not are_new[0]:
+                continue
+            first, own = neighbours[0], self._scattered.get(hash(key)) or list(neighbours)
+            own = [utterance for utterance in own if utterance.id is not None]
+            speaker, segments = None, []
+            if own[1:] or any(utterance.offset is not None for utterance in own):
+                segments = [
+                    s._replace(speaker=self._followed(s.speaker)) for u in own for s in u.segments
+                ]
+            elif own:
+                speaker = self._followed(own[0].speaker)
+            yield Planned(first.recording, self.stem(first.recording), suffixes, speaker, segments)
+
+    def _followed(self, speaker: object) -> str | None:
+        return _name_of(speaker) if self._by_speaker else None
 
     def stem(self, recording: Recording) -> str:
         """The output's path without a suffix. Recordings that want the same all gain a tag."""

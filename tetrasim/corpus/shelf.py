@@ -19,7 +19,9 @@ def shelve(speech: Iterable[Spoken], folder: AnyPath) -> list[Utterance]:
             audio = Audio(archive.name, packed=(start, archive.write(float_wav(x, rate))))
             recording = utterance.recording._replace(audio=audio)
             shelved.append(
-                utterance._replace(recording=recording, offset=None, duration=len(x) / rate)
+                utterance._replace(
+                    recording=recording, offset=None, words=(), inner=(), duration=len(x) / rate
+                )
             )
     return shelved
 

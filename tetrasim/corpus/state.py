@@ -42,6 +42,12 @@ class Record(msgspec.Struct, array_like=True, gc=False):
     error: str = ""
     warning: str = ""
     digest: str = ""  # of its `Audio`; format version 1 had none
+    facts: list[dict[str, Any]] | None = None  # only of a row: for each output of its recording
+
+
+def row_key(record: Record, row: str) -> str:
+    """A row has a record of its own, so that it can be looked up without all its neighbours."""
+    return f"{record.key}\0{record.digest}\0{row}"
 
 
 class _RecordKey(msgspec.Struct, array_like=True):
@@ -114,6 +120,11 @@ def _read_job(root: Path) -> dict[str, Any] | None:
     return job
 
 
+def command_of(folder: Path) -> str | None:
+    """The command whose destination a folder is."""
+    return (_read_job(folder) or {}).get("command")
+
+
 def refuse_unfinished(path: Path) -> None:
     """Refuse a source that is, or lies in, the destination of a job that has not ended."""
     real = Path(os.path.realpath(path))
@@ -122,7 +133,7 @@ def refuse_unfinished(path: Path) -> None:
             (job := _read_job(root)) and job["version"] == 1 and not (root / MANIFEST).exists()
         ):
             raise CorpusError(
-                f"{root}: is only part of a corpus; finish it by running `tetrasim corpus` again, "
+                f"{root}: is only part of a corpus; finish it by running its command again, "
                 "with every shard"
             )
 

@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,16 +25,19 @@ from tetrasim.corpus.loading import Spoken, distinct_utterances, load_utterances
 from tetrasim.corpus.reading import Reading
 from tetrasim.corpus.shelf import load_one, shelve
 from tetrasim.errors import RecipeError
+from tetrasim.experiments.logs import heard_in_logs
 from tetrasim.experiments.recipe import CLEAN, Radio, Recipe
 from tetrasim.numerics.seeds import Seeds
 from tetrasim.storage.files import digest_files
+from tetrasim.traffic.joining import laid_out, word_strings
+from tetrasim.traffic.settings import DEFAULTS
 
 # Ways of measuring a radio, as in ``paired:handheld``. The last three keep one stage of the paper's.
 FITS = ("paired", "probed", "unpaired", "paper", "noise", "eq", "harmonics")
 NO_SPEECH = "no_speech"
+_TRAFFIC = "traffic:"  # before a channel's name
 _PAIRED_SECONDS = 60
-_STRING_WORDS = 3, 7
-_PAUSE_SECONDS, _EDGE_SECONDS, _PAUSE_DB = 0.12, 0.2, -66
+_EDGE_SECONDS, _PAUSE_DB = 0.2, -66  # around a string of words
 
 
 def _strings(utterances: list[Utterance]) -> Iterator[Spoken]:
@@ -42,19 +46,22 @@ def _strings(utterances: list[Utterance]) -> Iterator[Spoken]:
     singles = (load_one(u) for u in utterances if len(u.text.split()) == 1)
     for (speaker, rate), group in itertools.groupby(singles, lambda s: (s[0].speaker, s[2])):
         words, rng = list(group), Seeds(0, str(speaker)).generator("strings")
-        order = rng.permutation(len(words)).tolist()
-        while order:
-            chosen = [
-                words[order.pop()]
-                for _ in range(min(int(rng.integers(*_STRING_WORDS, endpoint=True)), len(order)))
-            ]
-            pauses = [_EDGE_SECONDS, *rng.uniform(0, _PAUSE_SECONDS, len(chosen) - 1)]
-            x = np.concatenate(
-                [np.pad(w[1], (round(p * rate), 0)) for w, p in zip(chosen, pauses, strict=True)]
-            )
-            x = np.pad(x, (0, round(_EDGE_SECONDS * rate)))
+        for numbers, pauses in word_strings(len(words), rng):
+            chosen = [words[number] for number in numbers]
+            placed, end = [], 0
+            for (_, clip, _), pause in zip(chosen, [_EDGE_SECONDS, *pauses], strict=True):
+                placed.append((end + round(pause * rate), clip))
+                end = placed[-1][0] + len(clip)
+            x = laid_out(placed, end + round(_EDGE_SECONDS * rate))
             x += rng.standard_normal(len(x), np.float32) * amplitude(_PAUSE_DB)
             yield chosen[0][0]._replace(text=" ".join(w[0].text for w in chosen)), x, rate
+
+
+class Part(NamedTuple):
+    """``train``, ``test``, ``no_speech`` or a recorded set. With a `radio`, it is heard in logs."""
+
+    name: str
+    radio: str | None = None
 
 
 def key_of(*parts: object) -> str:
@@ -77,6 +84,7 @@ def code_key() -> str:
         "experiments",
         "link",
         "corpus",
+        "traffic",
     )
     return digest_files(
         sorted(path for layer in layers for path in (package / layer).rglob("*.py"))
@@ -97,7 +105,7 @@ class Material:
     scratch: Path
 
     def __post_init__(self) -> None:
-        self._speech: dict[str, list[Utterance]] = {}
+        self._speech: dict[Part, list[Utterance]] = {}
         self._channels: dict[str, Channel] = {}
         self._keys: dict[str, str] = {}
         self.listings: dict[str, Listing] = {}
@@ -105,56 +113,82 @@ class Material:
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"listings": {}}  # a spawned worker needs none, and they do not pickle
 
-    def _utterances(self, part: str) -> list[Utterance]:
+    def _listings(self, name: str) -> list[Listing]:
         data = self.recipe.data
         parts = {"train": data.train, "test": data.test, NO_SPEECH: data.no_speech}
-        sources = parts.get(part) or [data.recorded[part]]
-        reading = Reading({"text": ""} if part == NO_SPEECH else {})
+        sources = parts.get(name) or [data.recorded[name]]
+        reading = Reading({"text": ""} if name == NO_SPEECH else {})
         for source in (source for source in sources if source not in self.listings):
             self.listings[source] = open_listing(self.data / source, reading)
-        listed = (u for source in sources for u in distinct_utterances(self.listings[source]))
-        utterances = by_speaker(u._replace(place=None) for u in listed)
+        return [self.listings[source] for source in sources]
+
+    def _in_logs(self, part: Part) -> Iterator[Utterance]:
+        assert part.radio
+        spoken = part._replace(name="train" if part.name == "train" else "test")
+        copies = self.recipe.traffic_copies if part.name == "train" else 1
+        for number, listing in enumerate(self._listings(spoken.name)):
+            yield from heard_in_logs(
+                listing,
+                self.cache / f"traffic-{self.speech_key(spoken)}" / str(number),
+                self.channel(part.radio),
+                seed=self.recipe.seed,
+                copies=copies,
+                silent=part.name == NO_SPEECH,
+            )
+
+    def _utterances(self, part: Part) -> list[Utterance]:
+        if part.radio:
+            utterances = list(self._in_logs(part))
+        else:
+            listed = (
+                u for listing in self._listings(part.name) for u in distinct_utterances(listing)
+            )
+            utterances = by_speaker(u._replace(place=None) for u in listed)
         if len({u.id for u in utterances}) < len(utterances):
-            raise RecipeError(f"data.{part}: its corpora have ids in common")
-        most = data.most_tested if part != "train" else None
+            raise RecipeError(f"data.{part.name}: its corpora have ids in common")
+        most = self.recipe.data.most_tested if part.name != "train" and utterances else None
         return utterances[:: math.ceil(len(utterances) / most)] if most else utterances
 
-    def speech(self, part: str) -> list[Utterance]:
-        """A part of the data, or a recorded set, speaker by speaker. `load_one` reads each."""
+    def speech(self, part: Part) -> list[Utterance]:
+        """Speaker by speaker. `load_one` reads each."""
         if part not in self._speech:
             utterances = self._utterances(part)
-            all_of_it = self.recipe.rate or part == NO_SPEECH  # resampled, or of known length
+            all_of_it = self.recipe.rate or part.name == NO_SPEECH  # resampled, or of known length
             wanted = [u for u in utterances if all_of_it or u.offset is not None]
             loaded = load_utterances(wanted, self.recipe.rate)
             shelved = {u.id: u for u in shelve(loaded, self.scratch)}
             utterances = [shelved.get(u.id, u) for u in utterances]
-            if self.recipe.data.join_words and part != NO_SPEECH:
+            if self.recipe.data.join_words and part.name != NO_SPEECH and not part.radio:
                 utterances = shelve(_strings(utterances), self.scratch)
             self._speech[part] = utterances
         return self._speech[part]
 
-    def prepare(self) -> None:
-        """Make the parts ready that do not belong to one test."""
-        for part in ("train", NO_SPEECH):
-            if getattr(self.recipe.data, part):
-                self.speech(part)
-
-    def speech_key(self, part: str) -> str:
-        if part not in self._keys:
+    def speech_key(self, part: Part) -> str:
+        if part.radio:
+            source = Part("train" if part.name == "train" else "test")
+            settings = self.recipe.traffic_copies, digest_files([DEFAULTS])
+            return key_of(
+                part.name, self.speech_key(source), self.channel_key(part.radio), settings
+            )
+        if part.name not in self._keys:
             utterances = self._utterances(part)
             digests = {audio: audio.digest() for audio in {u.recording.audio for u in utterances}}
             described = [
                 (u.id, u.text, u.speaker, digests[u.recording.audio], u.offset, u.duration)
                 for u in utterances
             ]
-            self._keys[part] = key_of(
+            self._keys[part.name] = key_of(
                 code_key(), described, self.recipe.rate, self.recipe.data.join_words
             )
-        return self._keys[part]
+        return self._keys[part.name]
 
-    def part_of(self, test: str) -> str:
-        """The speech that a test's name stands for."""
-        return test if test in self.recipe.data.recorded else "test"
+    def source_of(self, name: str, part: str) -> tuple[Part, str]:
+        """What a name in a table's `train` or `test` stands for: speech, and a channel for it."""
+        if name.startswith(_TRAFFIC):
+            return Part(part, name.removeprefix(_TRAFFIC)), CLEAN
+        if part == "test" and name in self.recipe.data.recorded:
+            return Part(name), CLEAN
+        return Part(part), name
 
     def _radio(self, name: str) -> Radio:
         if (
@@ -176,7 +210,7 @@ class Material:
         if not kind:
             return key_of(self.channel(name).fingerprint(), self.recipe.seed)
         return key_of(
-            kind, self.channel_key(radio), self._radio(radio).codec, self.speech_key("train")
+            kind, self.channel_key(radio), self._radio(radio).codec, self.speech_key(Part("train"))
         )
 
     def fitted_file(self, name: str) -> Path:
@@ -211,7 +245,7 @@ class Material:
         y = channel(x, rate, seed=seed, key=utterance.id, speaker=utterance.speaker)
         return utterance, y, channel.output_rate(rate)
 
-    def heard(self, name: str, part: str, seed: int) -> Iterator[Spoken]:
+    def heard(self, name: str, part: Part, seed: int) -> Iterator[Spoken]:
         """A part of the speech after a channel."""
         return (self.through(name, utterance, seed) for utterance in self.speech(part))
 
@@ -226,7 +260,7 @@ class Material:
         from tetrasim.calibration.unpaired import fit_unpaired
 
         kind, radio = self.split_fit(name)
-        speech, codec = self.speech("train"), self._radio(radio).codec
+        speech, codec = self.speech(Part("train")), self._radio(radio).codec
         order = np.random.default_rng(0).permutation(len(speech))
 
         def sent(numbers: np.ndarray) -> Iterator[np.ndarray]:

@@ -130,6 +130,7 @@ class Recipe(Settings, frozen=True, kw_only=True):
     unit: Literal["word", "char"] | None = None
     rate: Annotated[int, Meta(ge=4000, le=48000)] | None = None  # to which all speech goes first
     loss_patterns: Annotated[int, Meta(ge=1, le=100)] = 1  # for each utterance and condition
+    traffic_copies: Annotated[int, Meta(ge=1, le=100)] = 1  # of the training speech in logs
     seed: int = 0
 
     def __post_init__(self) -> None:

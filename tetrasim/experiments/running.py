@@ -13,7 +13,7 @@ from tetrasim.asr.words import words_of
 from tetrasim.corpus.listing import Listing
 from tetrasim.dsr.scheme import DsrScheme
 from tetrasim.errors import naming
-from tetrasim.experiments.material import NO_SPEECH, Material, key_of
+from tetrasim.experiments.material import NO_SPEECH, Material, Part, key_of
 from tetrasim.experiments.recipe import SAME, UNTRAINED, Cell, Recipe, Table, read_recipe
 from tetrasim.experiments.repeats import Repeated
 from tetrasim.experiments.trainers import Decoding, Training, trainer_for
@@ -39,7 +39,7 @@ class Results(NamedTuple):
 
 
 class _Phase(NamedTuple):
-    do: Callable[[Any], None]
+    do: Callable[[Any], object]
     tasks: Sequence[Any]
     has_threads: bool
 
@@ -55,27 +55,30 @@ class _Runner:
         losses = parse_pattern(table.conditions[cell.condition], self.material.data)
         scheme = DsrScheme(cell.scheme) if cell.scheme else None
         FeatureSource(cell.frontend, scheme=scheme)  # refuses a pair that does not go together
-        channel = cell.train.replace(SAME, cell.test)
+        train = cell.train.replace(SAME, cell.test)
         if not self.recipe.is_trained(cell.recogniser):
-            channel = UNTRAINED
-        seeds = range(self.recipe.seed, self.recipe.seed + (channel == UNTRAINED or table.seeds))
-        trainings = (
-            Training(cell.recogniser, channel, cell.frontend, bool(scheme), s) for s in seeds
-        )
-        part = self.material.part_of(cell.test)
-        return [
-            Decoding(t, cell.test, part, cell.compensation, cell.scheme, losses) for t in trainings
-        ]
+            train = UNTRAINED
+        trained_on = self.material.source_of(train, "train")
+        part, test = self.material.source_of(cell.test, "test")
+        jobs = []
+        for number in range(1 if train == UNTRAINED else table.seeds):
+            seed = self.recipe.seed + number
+            training = Training(cell.recogniser, *trained_on, cell.frontend, bool(scheme), seed)
+            jobs.append(Decoding(training, test, part, cell.compensation, cell.scheme, losses))
+        return jobs
 
     def without_speech(self, jobs: list[Decoding]) -> list[Decoding]:
-        """The same on the recipe's audio without speech, if it has some and the test is a channel."""
-        wanted = self.recipe.data.no_speech
-        return [job._replace(part=NO_SPEECH) for job in jobs if wanted and job.part == "test"]
+        """The same on the logs' empty transmissions, or on the recipe's audio without speech."""
+        return [
+            job._replace(part=job.part._replace(name=NO_SPEECH))
+            for job in jobs
+            if job.part.name == "test" and (job.part.radio or self.recipe.data.no_speech)
+        ]
 
     def _model_path(self, training: Training) -> Path:
         material = self.material
         channel = training.channel != UNTRAINED and material.channel_key(training.channel)
-        speech = self.recipe.data.train and material.speech_key("train")
+        speech = self.recipe.data.train and material.speech_key(training.part)
         identity = self._trainers[training.recogniser].identity()
         settings = training.frontend, training.for_packets, training.seed
         return material.cache / f"model-{key_of(channel, speech, identity, settings)}"
@@ -100,15 +103,21 @@ class _Runner:
         """What is not in the cache yet."""
         files = {self._hypotheses_file(job): job for job in wanted}
         jobs = [job for file, job in files.items() if not file.exists()]
-        jobs.sort(key=lambda job: (job.test, job.training.frontend))  # so that features are shared
+        jobs.sort(
+            key=lambda job: (str(job.part), job.test, job.training.frontend)
+        )  # to share features
         paths = {self._model_path(job.training): job.training for job in jobs}
         trainings = [t for p, t in paths.items() if not self._trainers[t.recogniser].is_ready(t, p)]
-        channels = dict.fromkeys([*(t.channel for t in trainings), *(job.test for job in jobs)])
+        parts = list(dict.fromkeys([*(t.part for t in trainings), *(job.part for job in jobs)]))
+        channels = [*(t.channel for t in trainings), *(job.test for job in jobs)]
+        channels += [part.radio for part in parts if part.radio]
 
         def has_threads(training: Training) -> bool:
             return self._trainers[training.recogniser].has_threads
 
-        phases = [_Phase(self.material.fit, list(filter(self.material.needs_fit, channels)), True)]
+        fits = list(filter(self.material.needs_fit, dict.fromkeys(channels)))
+        # The speech is made ready here, so that the workers need not each do it.
+        phases = [_Phase(self.material.fit, fits, True), _Phase(self.material.speech, parts, True)]
         for threaded in (False, True):  # workers are forked before PyTorch starts its threads
             own_trainings = [t for t in trainings if has_threads(t) == threaded]
             own_jobs = [job for job in jobs if has_threads(job.training) == threaded]
@@ -119,7 +128,7 @@ class _Runner:
     def _hypotheses(self, job: Decoding) -> list[dict[str, str]]:
         return json.loads(self._hypotheses_file(job).read_bytes())
 
-    def score(self, part: str, heard: dict[str, str]) -> Score:
+    def score(self, part: Part, heard: dict[str, str]) -> Score:
         utterances, recipe = self.material.speech(part), self.recipe
         said, speakers = {u.id: u.text for u in utterances}, {u.id: u.speaker for u in utterances}
         return score(said, heard, speakers, unit=recipe.unit, normalise=recipe.normalise)
@@ -134,8 +143,8 @@ class _Runner:
     def _invented(self, jobs: list[Decoding]) -> float:
         runs = [heard for job in jobs for heard in self._hypotheses(job)]
         words = sum(len(words_of(text)) for heard in runs for text in heard.values())
-        seconds = sum(u.duration or 0 for u in self.material.speech(NO_SPEECH))
-        return 60 * words / len(runs) / seconds
+        seconds = sum(u.duration or 0 for u in self.material.speech(jobs[0].part))
+        return 60 * words / len(runs) / seconds if seconds else 0
 
     def outcome(self, table: Table, plan: dict[Cell, list[Decoding]]) -> Outcome:
         scores = {cell: self._score_of(jobs, table.capped) for cell, jobs in plan.items()}
@@ -147,7 +156,7 @@ class _Runner:
                 across[cell._replace(test=ALL_TESTS)].append(cell)
         for together, cells in across.items():
             scores[together] = Repeated.of([scores[cell] for cell in cells])
-            if invented:
+            if all(cell in invented for cell in cells):
                 invented[together] = sum(invented[cell] for cell in cells) / len(cells)
         return Outcome(table, scores, invented)
 
@@ -161,10 +170,9 @@ def _run(
         plans = [{cell: runner.decodings(t, cell) for cell in t.cells()} for t in tables]
         jobs = [job for plan in plans for own in plan.values() for job in own]
         phases = runner.phases([*jobs, *runner.without_speech(jobs)])
-    for part in {job.part for job in jobs}:
+    for part in {job.part.name for job in jobs}:
         with naming(f"{name}: data.{part}"):  # texts that cannot be scored show here too
-            runner.score(part, {})
-    material.prepare()  # once, before the workers start
+            runner.score(Part(part), {})
 
     done, total = 0, sum(len(phase.tasks) for phase in phases)
     for do, tasks, has_threads in phases:

@@ -19,7 +19,7 @@ from tetrasim.asr.recognisers import CONFIG, JUDGES, judge_kind, open_judge, wei
 from tetrasim.asr.training import train_recogniser
 from tetrasim.dsr.quantisers import load_dsr_codebooks, train_dsr_codebooks
 from tetrasim.dsr.scheme import DsrScheme
-from tetrasim.experiments.material import Material
+from tetrasim.experiments.material import Material, Part
 from tetrasim.experiments.recipe import OURS, UNTRAINED, Neural
 from tetrasim.link.links import Pattern
 from tetrasim.storage.files import digest_files, write_bytes
@@ -31,6 +31,7 @@ class Training(NamedTuple):
     """What makes one model."""
 
     recogniser: str
+    part: Part
     channel: str
     frontend: str
     for_packets: bool  # whether DSR codebooks are needed
@@ -42,7 +43,7 @@ class Decoding(NamedTuple):
 
     training: Training
     test: str
-    part: str
+    part: Part
     compensation: str
     scheme: str
     losses: Pattern | None
@@ -91,7 +92,9 @@ class OwnTrainer(Trainer):
         return path.with_suffix(".npz").exists()
 
     def train(self, training: Training, path: Path) -> None:
-        speech = functools.partial(self.material.heard, training.channel, "train", training.seed)
+        speech = functools.partial(
+            self.material.heard, training.channel, training.part, training.seed
+        )
         pairs, frontend, rate = training_set(speech(), training.frontend)
         if training.for_packets:
             features = [FeatureSource(frontend, rate)(*spoken).values for spoken in speech()]
@@ -155,7 +158,10 @@ class NeuralTrainer(Trainer):
 
     def train(self, training: Training, path: Path) -> None:
         assert self._plan
-        speech, channel = self.material.speech("train"), self.material.channel(training.channel)
+        speech, channel = (
+            self.material.speech(training.part),
+            self.material.channel(training.channel),
+        )
         adapt_model(
             self._model, speech, path, channel, self._plan, seed=training.seed, measure=False
         )
@@ -167,7 +173,7 @@ class NeuralTrainer(Trainer):
             return None
         if self._lm or not self.recipe.data.train:
             return self._lm
-        sentences = [u.text.split() for u in self.material.speech("train") if u.text]
+        sentences = [u.text.split() for u in self.material.speech(Part("train")) if u.text]
         if not sentences:
             return None
         write_bytes(

@@ -17,6 +17,7 @@ STAGES = {
     "saturation": "stages.saturation:Saturation",
     "room": "stages.room:Room",
     "push-to-talk": "stages.push_to_talk:PushToTalk",
+    "sound": "stages.sound:Sound",
     "codec": "stages.codec:CodecStage",
     "loss": "stages.loss:Loss",
     "sox": "stages.sox:Sox",

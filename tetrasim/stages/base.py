@@ -42,6 +42,7 @@ class Context:
     Attributes:
         name: The stage's name in its channel.
         rate: The sample rate of the audio that the stage is given.
+        has_speech: False in a pause between segments, whose sound is then no talker's level.
         events: Plain values to report, which appear under ``name.key`` in the result.
         clipped_samples: How many samples the stage had to clip.
 
@@ -53,9 +54,18 @@ class Context:
     ...         return x
     """
 
-    def __init__(self, name: str, rate: int, seeds: Seeds, *, per_speaker: bool = False) -> None:
+    def __init__(
+        self,
+        name: str,
+        rate: int,
+        seeds: Seeds,
+        *,
+        per_speaker: bool = False,
+        has_speech: bool = True,
+    ) -> None:
         self.name: str = name
         self.rate: int = rate
+        self.has_speech: bool = has_speech
         self.events: dict[str, Any] = {}
         self.clipped_samples: int = 0
         self._seeds = seeds
@@ -111,6 +121,11 @@ class Stage(Settings, frozen=True, kw_only=True):
     def packages(cls) -> list[str]:
         """The other packages whose code it runs, with their versions."""
         return list(filter(None, [package_of(cls)]))
+
+    @property
+    def is_equipment(self) -> bool:
+        """Whether it is part of a radio, and so stays with its talker under ``per = "radio"``."""
+        return True
 
     def working_rate(self, rate: int) -> int:
         """The rate at which the stage wants audio that arrives at `rate`. The channel resamples."""

@@ -29,10 +29,14 @@ class LevelStage(Stage, frozen=True, kw_only=True):
     def working_rate(self, rate: int) -> int:
         return self.rate or rate
 
+    @property
+    def is_equipment(self) -> bool:
+        return False
+
     def apply(self, x: np.ndarray, context: Context) -> np.ndarray:
         gain_db = self.gain_db
         if gain_db is None:
-            level = speech_level_db(x, context.rate)
+            level = speech_level_db(x, context.rate) if context.has_speech else None
             low, high = self.range_db or (self.target_db or 0,) * 2
             if level is None:
                 gain_db = 0.0

@@ -21,6 +21,10 @@ class Loss(Pattern, Stage, frozen=True, kw_only=True):
     def files(self) -> list[Path]:
         return [self.trace] if self.trace else []
 
+    @property
+    def is_equipment(self) -> bool:
+        return False
+
     def apply(self, x: np.ndarray, context: Context) -> np.ndarray:
         size = round(self.block_ms * context.rate / 1000)
         lost = self.hits(-(-len(x) // size), context.rng)

@@ -65,6 +65,10 @@ class Noise(Stage, frozen=True, kw_only=True):
     def files(self) -> list[Path]:
         return collection(self.file) if self.file else []
 
+    @property
+    def is_equipment(self) -> bool:
+        return self.snr_db is None  # what is set against the speech is around the talker
+
     def apply(self, x: np.ndarray, context: Context) -> np.ndarray:
         noise = self._sound(len(x), context)
         if self.points:
@@ -83,7 +87,7 @@ class Noise(Stage, frozen=True, kw_only=True):
         if self.level_db is not None:
             return self.level_db
         speech = _in_band(x, self.band_hz, context.rate) if self.band_hz else x
-        level = speech_level_db(speech, context.rate)
+        level = speech_level_db(speech, context.rate) if context.has_speech else None
         if level is None:  # the surroundings are there whether or not anyone speaks
             level = _NOMINAL_SPEECH_DB
             context.events["no_speech"] = True

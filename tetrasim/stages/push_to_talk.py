@@ -24,6 +24,10 @@ class PushToTalk(Stage, frozen=True, kw_only=True):
     start_ms: MutedMs = 0
     end_ms: MutedMs = 0
 
+    @property
+    def is_equipment(self) -> bool:
+        return False
+
     def apply(self, x: np.ndarray, context: Context) -> np.ndarray:
         ramp = _ramp(context.rate)
         for side, milliseconds in ((x, self.start_ms), (x[::-1], self.end_ms)):

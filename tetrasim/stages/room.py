@@ -47,6 +47,10 @@ class Room(Stage, frozen=True, kw_only=True):
     def files(self) -> list[Path]:
         return collection(self.impulse_response) if self.impulse_response else []
 
+    @property
+    def is_equipment(self) -> bool:
+        return False
+
     def apply(self, x: np.ndarray, context: Context) -> np.ndarray:
         if self.rt60_s is None:
             return apply_fir(x, _read_room(context.pick(self.files()), context.rate))

@@ -11,7 +11,6 @@ from tetrasim.asr.adapt.learner import Learner
 from tetrasim.asr.adapt.plan import Plan
 from tetrasim.asr.adapt.windows import Window
 from tetrasim.asr.ctc import CtcRecogniser
-from tetrasim.asr.words import words_of
 from tetrasim.corpus.listing import Utterance
 
 _WINDOW_SECONDS = 20
@@ -21,26 +20,16 @@ _BASE_WIDTH, _RATE = 768, 3e-5  # for wav2vec2-base, and in proportion lower for
 class CtcLearner(Learner):
     """Without transcripts, it learns the original's probabilities of the letters in each frame."""
 
+    judge: CtcRecogniser
     kept = 0
 
     def __init__(self, judge: CtcRecogniser, plan: Plan) -> None:
         super().__init__(judge, plan)
         self.window = plan.window or _WINDOW_SECONDS
         self.learning_rate = _RATE * _BASE_WIDTH / self.model.config.hidden_size
-        self._blank = self.model.config.pad_token_id
-
-    def _encode(self, text: str) -> list[int] | None:
-        """In the model's own letter case, and without punctuation unless it has that."""
-        tokenizer = self.judge.tokenizer
-        plain = " ".join(words_of(text))
-        for spelling in (" ".join(words_of(text, "none")), plain, plain.upper()):
-            tokens = tokenizer(spelling, add_special_tokens=False).input_ids
-            if not {tokenizer.unk_token_id, self._blank} & {*tokens}:
-                return tokens
-        return None
 
     def objection(self, text: str) -> str | None:
-        lacking = self._encode(text) is None
+        lacking = self.judge.tokens_of(text) is None
         return "with characters that the model lacks, such as digits" if lacking else None
 
     def begin(self, speech: list[Utterance]) -> None:
@@ -59,15 +48,22 @@ class CtcLearner(Learner):
         """In nats for each frame."""
         found = self._log_probabilities(self.model, window.heard)
         if not window.turns:
-            return -found[:, self._blank].mean()
+            return -found[:, self.judge.blank].mean()
         if not self.plan.transcripts:
             wanted = self._log_probabilities(self._teacher, window.clean)
             return functional.kl_div(found, wanted, reduction="batchmean", log_target=True)
-        gap = self._encode("a a")[1:-1]  # type: ignore[index]
-        tokens = [t for turn in window.turns for t in (*(self._encode(turn.text) or ()), *gap)]
+        tokens: list[int] = []
+        for turn in window.turns:
+            tokens += [*(self.judge.tokens_of(turn.text) or ()), *self.judge.between_words]
         labels = torch.tensor(tokens, dtype=torch.long, device=found.device)
         total = functional.ctc_loss(
-            found, labels, (len(found),), (len(tokens),), self._blank, "sum", zero_infinity=True
+            found,
+            labels,
+            (len(found),),
+            (len(tokens),),
+            self.judge.blank,
+            "sum",
+            zero_infinity=True,
         )
         return total / len(found)
 

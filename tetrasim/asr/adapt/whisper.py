@@ -108,7 +108,7 @@ class WhisperLearner(Learner):
     def _sequence(self, window: Window, language: int | None, stamped: bool) -> list[int]:
         """All that the decoder should write for a window, from its prompt to its end."""
         tokens = self._tokens
-        task = [language, tokens.task_to_id["transcribe"]] if self._languages else []
+        task: list[Any] = [language, tokens.task_to_id["transcribe"]] if self._languages else []
         prompt = [tokens.decoder_start_token_id, *task]
         zero = tokens.no_timestamps_token_id + 1  # the stamps follow it
         body = [] if stamped else [tokens.no_timestamps_token_id]
@@ -136,7 +136,7 @@ class WhisperLearner(Learner):
 
     def _silence_loss(self, encoded: Any, window: Window, chance: int) -> Any:
         """A judge that is not told the language guesses any at all for noise."""
-        others = sorted(self._languages.values()) or [None]
+        others: list[Any] = sorted(self._languages.values()) or [None]
         prompts = [(self._language, False), (others[chance % len(others)], chance % 2 == 0)]
         sequences = [self._sequence(window, *prompt) for prompt in prompts]
         return self._text_loss(encoded.expand(len(sequences), -1, -1), sequences)

@@ -1,0 +1,1 @@
+"""Logs of radio traffic, built from a corpus."""

@@ -14,7 +14,17 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command would compile
 for _variable in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):
     os.environ.setdefault(_variable, "1")
 
-from benchmarks import calibration, cases, commands, fidelity, jobs, overdrive, steps  # noqa: E402
+from benchmarks import (  # noqa: E402
+    calibration,
+    cases,
+    commands,
+    fidelity,
+    jobs,
+    judges,
+    overdrive,
+    steps,
+    traffic,
+)
 from benchmarks.harness import SECONDS  # noqa: E402
 
 _BY_LENGTH = {
@@ -24,12 +34,19 @@ _BY_LENGTH = {
     "front-ends": functools.partial(steps.compare, cases.front_ends),
     "commands": commands.commands,
 }
-_BY_SCALE = {"corpora": jobs.corpora, "scaling": jobs.scaling, "memory": jobs.memory}
+_BY_SCALE = {
+    "corpora": jobs.corpora,
+    "scaling": jobs.scaling,
+    "memory": jobs.memory,
+    "traffic": traffic.logs,
+}
 _FIDELITY = {
     "quality": fidelity.codecs,
     "link": fidelity.link_plot,
     "calibration": calibration.fits,
     "overdrive": overdrive.intelligibility,
+    "alignment": traffic.alignment,
+    "whisper": judges.whisper,
 }
 
 
@@ -38,7 +55,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a tenth of the sizes")
     parser.add_argument(
-        "parts", nargs="*", help=f"{', '.join(known)}; by default all but the last four"
+        "parts", nargs="*", help=f"{', '.join(known)}; by default all but the last six"
     )
     options = parser.parse_args()
     if unknown := set(options.parts) - set(known):

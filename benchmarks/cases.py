@@ -109,6 +109,7 @@ def stages(folder: Path) -> Iterator[Case]:
     yield Case(
         "push-to-talk", {"type": "push-to-talk", "start_ms": 200}, audiomentations("TimeMask")
     )
+    yield Case("sound", {"type": "sound", "at": "random"}, sox("synth sine mix 1000"))
     for conceal in (False, True):
         yield Case(
             "loss, concealed" if conceal else "loss",
@@ -133,6 +134,10 @@ def codecs(_: Path) -> Iterator[Case]:
         "g722": peers.ffmpeg_codec("g722", "-ar 16000"),
         "opus": peers.ffmpeg_codec("ogg", opus)
         | lhotse("Compress", codec="opus", compression_level=0.976),
+        "mp3": peers.ffmpeg_codec("mp3", "-b:a 16k"),
+        "ima-adpcm": peers.sox_codec("ima"),
+        "g729": {},
+        "amr-wb": {},
         "codec2": peers.ffmpeg_codec("codec2", "-mode 3200"),
     }
     for name, others in by_name.items():

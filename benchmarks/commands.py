@@ -93,6 +93,8 @@ def _commands(folder: Path, seconds: int) -> Iterator[Command]:
     yield "asr train", "corpus.jsonl model.npz", None
     yield "asr decode", "model.npz corpus.jsonl -o heard", None
     yield "asr lm", "corpus.jsonl words.arpa", None
+    yield "asr align", "model.npz corpus.jsonl -o words.ctm", None
+    yield "traffic", "corpus.jsonl new --words words.ctm", None
     jiwer = shutil.which("jiwer", path=Path(sys.executable).parent)
     yield "wer", "text heard", [jiwer, "-r", "text", "-h", "heard"]
     yield "experiment", "recipe.toml -o new", None

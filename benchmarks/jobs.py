@@ -112,7 +112,7 @@ def scaling(folder: Path, scale: float) -> None:
     row("Dask", one, two, one / two)
 
 
-def _measured(*command: object) -> tuple[float, float]:
+def measured(*command: object) -> tuple[float, float]:
     """Seconds, and the peak megabytes of the largest process, read by a small parent of its own."""
     script = (
         "import resource as r, subprocess, sys; subprocess.run(sys.argv[1:]);"
@@ -135,7 +135,7 @@ def memory(folder: Path, scale: float) -> None:
                 file.write(minute)
         row(
             f"{hours:g} h",
-            *_measured(
+            *measured(
                 *TETRASIM, "run", folder / "long.rf64", folder / "long.flac", "-c", "tetra-field"
             ),
         )

@@ -173,3 +173,12 @@ def composing(first, second, **_):
         ("radio", 16000),
         ("phone", 16000),
     }
+
+
+def traffic(**_):
+    whole, cut, night = (rows(f"{name}/manifest.jsonl") for name in ("logs", "turns", "night"))
+    assert [row["text"] for row in whole if row["sources"]] == [SAID]
+    assert Path("log.html").read_text().count("<audio") == len(whole)
+    assert " ".join(f"{row['cut_words']} {row['text']}" for row in cut).split() == SAID.split()
+    assert sum(bool(row["sources"]) for row in cut) > 1
+    assert night[0]["keyed"][0] >= 1 and "signal.sound.end_s" in night[0]["events"]

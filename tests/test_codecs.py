@@ -69,7 +69,7 @@ def test_lost_frames_are_concealed_without_their_content(variant):
     frames = codec.encode(to_pcm(speech_at(codec.rate)[: 3 * codec.rate]))
     whole = codec.decode(frames).reshape(len(frames), -1)
     start = int(whole.std(axis=1).argmax())
-    count = max(15, round(0.3 * codec.rate / codec.frame_samples))
+    count = max(15, round(0.5 * codec.rate / codec.frame_samples))  # G.729 fades slowly
     lost = np.isin(np.arange(len(frames)), [0, *range(start, start + count)])
     y = codec.decode(frames, lost)
     assert np.array_equal(y, codec.decode(np.where(lost[:, None], frames[9], frames), lost))

@@ -177,7 +177,7 @@ def test_overrides_reach_options_and_are_never_guessed(here):
         (include("gone.toml"), "gone.toml: no such file or preset"),
         (include("tetra", 'set = { "codec.nmae" = 1 }'), "tetra: stage codec: nmae"),
         (include("tetra", "weight = 1"), "unknown field 'weight'"),
-        (include("tetra", 'per = "radio"'), "per 'radio'; choose from utterance, speaker"),
+        (include("tetra", 'per = "file"'), "per 'file'; choose from utterance, speaker"),
         (include("tetra", "probability = 2"), "probability"),
         ('type = "include"\nchannel = { choice = ["tetra"] }', "one-of"),
         ('type = "one-of"\noption = []', "option"),

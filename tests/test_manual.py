@@ -45,6 +45,8 @@ def test_the_examples_give_what_the_text_says(page, tmp_path):
             (file := tmp_path / "example.toml").write_text(text)
             if "[[table]]" in text:
                 cli("experiment", file, "--data", tmp_path, "-o", tmp_path / "results")
+            elif page.stem == "traffic":
+                cli("traffic", tmp_path / "clean.jsonl", tmp_path / "night", "--settings", file)
             else:
                 cli("run", DEMO, tmp_path / "example.wav", "-c", file)
         elif language == "python":

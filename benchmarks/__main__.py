@@ -22,6 +22,7 @@ from benchmarks import (  # noqa: E402
     jobs,
     judges,
     overdrive,
+    shards,
     steps,
     traffic,
 )
@@ -39,6 +40,7 @@ _BY_SCALE = {
     "scaling": jobs.scaling,
     "memory": jobs.memory,
     "traffic": traffic.logs,
+    "shards": shards.shards,
 }
 _FIDELITY = {
     "quality": fidelity.codecs,

@@ -9,6 +9,7 @@ import pytest
 
 import tetrasim
 from tests.helpers import db, lag, rows, snr, speech_at
+from tetrasim.corpus.loading import distinct_utterances, load_utterances
 from tetrasim.numerics.seeds import Seeds
 from tetrasim.stages.base import Context
 
@@ -182,3 +183,9 @@ def traffic(**_):
     assert " ".join(f"{row['cut_words']} {row['text']}" for row in cut).split() == SAID.split()
     assert sum(bool(row["sources"]) for row in cut) > 1
     assert night[0]["keyed"][0] >= 1 and "signal.sound.end_s" in night[0]["events"]
+
+
+def shards(**_):
+    ((utterance, x, rate),) = load_utterances(distinct_utterances("again"))
+    assert (utterance.text, rate) == (SAID, 8000) and Path("again/shard-000000.tar").is_file()
+    assert_is_the_speech_but_changed(x, like=0.5)

@@ -78,7 +78,8 @@ def test_whisper_learns_without_transcripts_and_plain_transformers_loads_it(tran
     heard = pipeline(speech_at(16000), generate_kwargs={"language": "en", "num_beams": 1})["text"]
     assert score({"a": SAID}, {"a": heard}, normalise="whisper").wer < 20
     assert (
-        pipeline.model.config.eos_token_id not in pipeline.generation_config.begin_suppress_tokens
+        pipeline.model.config.eos_token_id
+        not in pipeline.model.generation_config.begin_suppress_tokens
     )
 
     assert cli("asr", "adapt", WHISPER, source, "out", *options).out == shown.out

@@ -6,6 +6,7 @@ import time
 import pytest
 
 from tests.helpers import cli, refused, tree
+from tests.shards import make_shards
 from tests.test_resume import SETTINGS, big, under_way  # noqa: F401
 
 distributed = pytest.importorskip("distributed")
@@ -48,3 +49,13 @@ def test_dask_gives_the_same_bytes_although_a_worker_is_killed(big, cluster, tmp
     with pytest.importorskip("dask").config.set({"distributed.comm.timeouts.connect": "0.2s"}):
         message = refused("corpus", source, tmp_path, *SETTINGS, "--scheduler", address)
     assert "no Dask scheduler answers" in message
+
+
+def test_dask_gives_the_same_shards_and_logs(cluster, here):
+    make_shards("nemo", "in", shards=3)
+    for command in ("corpus", "traffic"):
+        cli(command, "in", f"{command}-local")
+        cli(command, "in", f"{command}-dask", "--scheduler", cluster[0])
+        local, remote = (tree(here / f"{command}-{where}") for where in ("local", "dask"))
+        assert {n: data for n, data in local.items() if "lhotse" not in n}.items() <= remote.items()
+        assert local.keys() == remote.keys()

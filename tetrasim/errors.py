@@ -64,6 +64,10 @@ class OutputError(TetrasimError):
     """An output would replace or mix with what is already there."""
 
 
+class StoreError(TetrasimError):
+    """An object store cannot be reached, or refuses what is asked of it."""
+
+
 class WorkerError(TetrasimError):
     """Workers cannot be reached, have died, or do not see what the job sees."""
 

@@ -30,6 +30,7 @@ _HEADER = re.compile(
     re.DOTALL,
 )
 _UNTELLING_NAME = re.compile(r"[^.]*|.*\.(\d+|dat|bin|rec)", re.IGNORECASE | re.DOTALL)
+_URL = re.compile(r"[A-Za-z][\w+.-]+://")
 _MOST_FOLDERS = 100_000
 
 
@@ -107,6 +108,8 @@ class Locator:
         self._holders: dict[str, list[str]] = {}
 
     def __call__(self, path: str) -> str:
+        if "://" in path and _URL.match(path):
+            return path
         if "\\" in path and not os.path.exists(os.path.join(self._folders[0], path)):
             path = path.replace("\\", "/")  # written on Windows
         if path.startswith("~") and not os.path.exists(self._folders[0] + path):

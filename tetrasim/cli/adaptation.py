@@ -48,7 +48,7 @@ def _report(results: dict[str, Any]) -> list[str]:
 
 @click.command()
 @click.argument("model")
-@click.argument("source", type=options.PATH)
+@click.argument("source", type=options.SOURCE)
 @click.argument("folder", type=options.PATH)
 @options.channel
 @click.option(

@@ -15,7 +15,7 @@ from tetrasim.wording import count
 
 @click.command()
 @click.argument("model")
-@click.argument("source", type=options.PATH)
+@click.argument("source", type=options.SOURCE)
 @click.option("-o", "--output", required=True, metavar="WORDS.ctm")
 @options.device
 @options.reading

@@ -120,7 +120,7 @@ def import_(package: Path) -> None:
 
 
 @codec.command()
-@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True, type=options.PATH)
+@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True, type=options.SOURCE)
 @click.argument("target", metavar="OUT", type=options.PATH)
 @options.seed
 @options.reading

@@ -14,6 +14,7 @@ _PACKAGES: dict[str, tuple[list[str], str]] = {
     "PyAV": (["av"], "pip install av"),
     "dask": (["distributed"], 'pip install "dask[distributed]" (the extra dask)'),
     "neural": (["accelerate", "transformers"], 'pip install ".[neural]" in the tetrasim folder'),
+    "shards": (["pyarrow", "s3fs"], 'pip install ".[shards]" in the tetrasim folder'),
     "ctc": (["torch", "transformers", "kenlm"], 'pip install ".[ctc]" in the tetrasim folder'),
 }
 

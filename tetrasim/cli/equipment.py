@@ -38,8 +38,10 @@ def probe(target: str, rate: int) -> None:
     metavar="SENT RECEIVED",
     help="The probe or any speech, and what arrived. May be repeated.",
 )
-@click.option("--received", type=options.PATH, metavar="SOURCE", help="Or: recordings of traffic,")
-@click.option("--like", type=options.PATH, metavar="SOURCE", help="and a clean corpus.")
+@click.option(
+    "--received", type=options.SOURCE, metavar="SOURCE", help="Or: recordings of traffic,"
+)
+@click.option("--like", type=options.SOURCE, metavar="SOURCE", help="and a clean corpus.")
 @click.option("--codec", default="tetra", metavar="tetra|amr475|none", help="The radio's codec.")
 @click.option("--paper", is_flag=True, help="From the probe, write the paper's channel instead.")
 @click.option("--force", is_flag=True, help="Write the channel even if the fit failed.")

@@ -7,7 +7,23 @@ from typing import Any
 
 import click
 
-PATH = click.Path(path_type=Path)
+
+class _Place(click.Path):
+    """A path or, for a corpus, a URL, which `url_of` finds again in it."""
+
+    def __init__(self, *, may_be_url: bool) -> None:
+        super().__init__(path_type=Path)
+        self._may_be_url = may_be_url
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        if ":/" in str(value):
+            from tetrasim.storage.stores import refuse_url, url_of
+
+            (url_of if self._may_be_url else refuse_url)(value)
+        return super().convert(value, param, ctx)
+
+
+PATH, SOURCE = _Place(may_be_url=False), _Place(may_be_url=True)
 
 
 def _overrides(_: click.Context, __: click.Parameter, settings: tuple[str, ...]) -> dict[str, Any]:
@@ -92,6 +108,7 @@ _root = click.option(
 _allow_shell = click.option(
     "--allow-shell", is_flag=True, help="Run any command that a listing names."
 )
+_allow_urls = click.option("--allow-urls", is_flag=True, help="Fetch any URL that a listing names.")
 
 
 def reading(command: Callable[..., None]) -> Callable[..., None]:
@@ -103,4 +120,4 @@ def reading(command: Callable[..., None]) -> Callable[..., None]:
 
         command(reading=Reading(*map(arguments.pop, Reading._fields)), **arguments)
 
-    return column(_root(audio_channel(raw_rate(_allow_shell(bundled)))))
+    return column(_root(audio_channel(raw_rate(_allow_shell(_allow_urls(bundled))))))

@@ -13,6 +13,7 @@ import click
 
 from tetrasim.errors import OutputError
 from tetrasim.storage.files import AnyPath, protect_inputs, stamp, user_folder
+from tetrasim.storage.stores import refuse_url
 
 _OVERWRITE = "tetrasim.overwrite"
 
@@ -40,6 +41,7 @@ def claim(path: AnyPath, *inputs: Iterable[AnyPath | None]) -> None:
     """Before any work, refuse an output that is one of the inputs or is someone else's file."""
     if os.fspath(path) == "-":
         return
+    refuse_url(path)
     protect_inputs(path, *inputs)
     context, marks = click.get_current_context(), user_folder() / "written.txt"
     command = context.command_path

@@ -74,7 +74,7 @@ def _finish(listing: Any, message: str, failed: int) -> None:
 
 
 @click.command()
-@click.argument("source", type=options.PATH)
+@click.argument("source", type=options.SOURCE)
 @click.argument("destination", metavar="DEST", type=options.PATH)
 @_frontend
 @_rate
@@ -88,7 +88,7 @@ def _finish(listing: Any, message: str, failed: int) -> None:
     "--compensation", type=_METHODS, help="Write 39 values, moved toward those of --like."
 )
 @click.option(
-    "--like", type=options.PATH, metavar="MODEL|SOURCE", help="A model, or a clean corpus."
+    "--like", type=options.SOURCE, metavar="MODEL|SOURCE", help="A model, or a clean corpus."
 )
 @_dsr_options
 @options.reading
@@ -143,7 +143,7 @@ asr.add_command(align)
 
 
 @asr.command()
-@click.argument("source", type=options.PATH)
+@click.argument("source", type=options.SOURCE)
 @click.argument("model", type=options.PATH)
 @click.option("--lexicon", type=options.PATH, help="CMU-style pronunciations. [default: letters]")
 @click.option("--whole-words", is_flag=True, help="One model for each word, as for digits.")
@@ -191,7 +191,7 @@ def train(
 
 @asr.command()
 @click.argument("model")
-@click.argument("source", type=options.PATH)
+@click.argument("source", type=options.SOURCE)
 @click.option("-o", "--output", required=True, metavar="HYP", help='Gets "id words" lines.')
 @click.option("--compensation", type=_METHODS, help="[default: cmc, or none with DSR]")
 @_lm
@@ -250,7 +250,7 @@ def decode(
 
 
 @asr.command()
-@click.argument("source", type=options.PATH)
+@click.argument("source", type=options.SOURCE)
 @click.argument("target", metavar="ARPA", type=options.PATH)
 @click.option("--order", type=click.IntRange(1, 6), default=3)
 @click.option(
@@ -290,7 +290,7 @@ def dsr() -> None:
 
 
 @dsr.command("train")
-@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True, type=options.PATH)
+@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True, type=options.SOURCE)
 @click.argument("target", metavar="OUT", type=options.PATH)
 @click.option(
     "--frontend", type=click.Choice(["es201108", "afe"], case_sensitive=False), default="es201108"

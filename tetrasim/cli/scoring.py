@@ -96,7 +96,7 @@ def _formats(_: click.Context, __: click.Parameter, text: str | None) -> list[st
 
 
 @click.command()
-@click.argument("reference", metavar="REF", type=options.PATH)
+@click.argument("reference", metavar="REF", type=options.SOURCE)
 @click.argument("hypotheses", metavar="HYP...", type=options.PATH, nargs=-1, required=True)
 @click.option(
     "--format",

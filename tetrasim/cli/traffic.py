@@ -22,7 +22,7 @@ def _show_settings(context: click.Context, _: click.Parameter, wanted: bool) -> 
 
 
 @click.command()
-@click.argument("source", type=options.PATH)
+@click.argument("source", type=options.SOURCE)
 @click.argument("destination", metavar="DEST", type=options.PATH)
 @options.channel_with_default("tetra-field")
 @click.option("--length", type=float, default=300, metavar="SECONDS", help="Of each log.")
@@ -83,4 +83,4 @@ def traffic(
         f"{count(job.timed, 'utterance')} had" if job.timed else "No speech was cut, for lack of"
     )
     about = f"The logs have {count(job.turn_count, 'turn')}. {timed} word times."
-    report_job(summary, destination, "log", time.monotonic() - started, about)
+    report_job(summary, destination, time.monotonic() - started, about)

@@ -108,12 +108,12 @@ def spreading(command: Callable[..., None]) -> Callable[..., None]:
     return file_format(options.jobs(shard(scheduler(command))))
 
 
-def report_job(
-    summary: "Summary", destination: Path, unit: str, elapsed: float, *more: str
-) -> None:
+def report_job(summary: "Summary", destination: Path, elapsed: float, *more: str) -> None:
     """How a job that writes a folder of audio ends."""
     from tetrasim.corpus.account import FAILURES, LEFT_OUT, MANIFEST, Account
+    from tetrasim.storage.stores import url_of
 
+    unit, reports = summary.unit, f"{url_of(destination) or destination}/{summary.reports}"
     click.echo("\n".join([Account(summary.utterances, summary.with_text).headline(), *more]))
     click.echo(
         f"Wrote {count(summary.written, unit)}, {duration(summary.seconds_written)} of "
@@ -126,25 +126,33 @@ def report_job(
         click.echo(f"Clipped {samples} in {count(summary.clipped, unit)}.")
     if summary.listed:
         if summary.left_out:
-            click.echo(f"Left out {len(summary.left_out):,}; see {destination / LEFT_OUT}")
-        click.echo(f"Manifest: {destination / MANIFEST}")
+            click.echo(f"Left out {len(summary.left_out):,}; see {reports}{LEFT_OUT}")
+        click.echo(f"Manifest: {reports}{MANIFEST}")
     else:
         click.echo("The last shard to finish will write the listings.")
     if summary.failed:
-        where = f"; see {destination / FAILURES}" if summary.listed else ""
+        where = f"; see {reports}{FAILURES}" if summary.listed else ""
         say(f"{summary.failed:,} failed{where}")
         sys.exit(1)
 
 
 @click.command()
-@click.argument("source", type=options.PATH)
-@click.argument("destination", metavar="DEST", type=options.PATH)
+@click.argument("source", type=options.SOURCE)
+@click.argument("destination", metavar="DEST", type=options.SOURCE)
 @options.channel
 @options.rate
 @click.option("--copies", type=int, default=1, help="Versions of each utterance, drawn anew.")
 @click.option("--suffix", default="", metavar="TEXT", help="Add this to each id and file name.")
 @click.option(
     "--clean-targets", is_flag=True, help="Write the clean audio beside each output, aligned."
+)
+@click.option(
+    "--pack",
+    type=click.Choice(["webdataset", "parquet"], case_sensitive=False),
+    help="Write new shards in this format.",
+)
+@click.option(
+    "--pack-size", type=int, default=1000, metavar="N", help="Utterances in each of them."
 )
 @options.reading
 @spreading
@@ -161,13 +169,16 @@ def corpus(
 
     SOURCE is a folder tree, a Kaldi or Lhotse corpus, or a table such as NeMo's, Common Voice's,
     LJSpeech's, SpeechBrain's, WeNet's or fairseq's. DEST gets the same format, and manifest.jsonl.
+
+    Shards of WebDataset, tarred NeMo, Lhotse Shar or Parquet are written back shard for shard.
+    SOURCE, and a DEST of shards, may be a URL such as s3://bucket/corpus.
     """
     started = time.monotonic()
     from tetrasim.channel import load_channel
     from tetrasim.corpus.job import transform_corpus
 
     loaded = load_channel(channel, overrides=overrides, rate=rate)
-    with progress("recordings") as move:
+    with progress("files") as move:
         summary = transform_corpus(
             source,
             destination,
@@ -176,7 +187,7 @@ def corpus(
             **reading._asdict(),
             **settings,
         )
-    report_job(summary, destination, "recording", time.monotonic() - started)
+    report_job(summary, destination, time.monotonic() - started)
 
 
 @click.command()

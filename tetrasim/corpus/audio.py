@@ -3,7 +3,9 @@
 import hashlib
 import logging
 import os
+import shutil
 import stat
+import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,11 +16,22 @@ from tetrasim.audio.joined import declared_bytes, read_at
 from tetrasim.audio.reading import AudioStream, open_stream
 from tetrasim.corpus.commands import Command, output_of
 from tetrasim.errors import AudioError
+from tetrasim.storage.stores import store_and_name
 from tetrasim.wording import first_of
 
 MOST_OVERSHOOT_SECONDS = 0.5  # as in Kaldi's extract-segments and in Lhotse
 _ROUNDING_SECONDS = 0.01  # manifests give whole files' durations to two decimals
 _CHUNK_BYTES = 1 << 16
+
+
+class Member(NamedTuple):
+    """A file in a shard. Unless its bytes lie there as they are, `number` is its place in a `group`."""
+
+    name: str
+    column: str = ""  # of Parquet
+    group: int = 0
+    number: int | None = None
+    problem: str = ""  # why it cannot be used
 
 
 class Audio(NamedTuple):
@@ -28,7 +41,7 @@ class Audio(NamedTuple):
     `digest`, which cover every field.
     """
 
-    path: str  # or, where there is a `command`, its text
+    path: str  # or a URL or, where there is a `command`, its text
     track: int | None = None
     side: bool = False  # whether the track is a side of a call, which a mono file is already
     command: Command | None = None
@@ -36,6 +49,20 @@ class Audio(NamedTuple):
     raw_rate: int | None = None
     offset: float | None = None
     duration: float | None = None
+    member: Member | None = None
+
+    @property
+    def name(self) -> str:
+        """For messages."""
+        return f"{self.path}: {self.member.name}" if self.member else self.path
+
+    def check(self) -> None:
+        """Raise what a listing already knows to be wrong with it."""
+        if self.member and self.member.problem:
+            is_named = self.path in self.member.problem
+            raise AudioError(
+                self.member.problem if is_named else f"{self.name}: {self.member.problem}"
+            )
 
     @property
     def files(self) -> tuple[str, ...]:
@@ -51,6 +78,10 @@ class Audio(NamedTuple):
         """Quick to get. It changes whenever the audio does, and also with a mere move or copy."""
         facts: list[object] = [self]
         for path in self.files:
+            if "://" in path:
+                store, name = store_and_name(path)
+                facts.append(store.stamp(name))
+                continue
             try:
                 status = os.stat(path)
                 # Archives and `cp -p` keep the time of modification, but not that of change.
@@ -71,8 +102,29 @@ class Audio(NamedTuple):
                 facts += [file.tell(), check]
         return _hash(facts)
 
+    def _fetch(self, path: str, copy: BinaryIO) -> None:
+        from tetrasim.corpus.shards.unpacking import member_bytes  # which builds on this module
+
+        store, name = store_and_name(path)
+        if self.member and self.member.number is not None:
+            copy.write(member_bytes(path, self.member, store.stamp(name)))
+        elif self.packed and self.packed[1]:
+            copy.write(store.read_range(name, self.packed[0], self.packed[1]))
+        elif self.packed:
+            raise AudioError(f"{path}: Kaldi's archives are read only from disk")
+        else:
+            with store.open(name) as file:
+                shutil.copyfileobj(file, copy)
+
     @contextmanager
     def _bytes(self, path: str) -> Iterator[BinaryIO]:
+        self.check()
+        if "://" in path or (self.member and self.member.number is not None):
+            with tempfile.TemporaryFile(buffering=0) as copy:  # decoders want a real file
+                self._fetch(path, copy)
+                copy.seek(0)
+                yield copy
+            return
         if stat.S_ISFIFO(os.stat(path).st_mode):  # opening it would wait for a writer
             raise AudioError(
                 f"{path}: a pipe, which cannot be read again; save its audio as a file"
@@ -96,7 +148,7 @@ class Audio(NamedTuple):
             track = None if self.side else self.track
             suffix = ".wav" if self.command else None  # its text says nothing of its output
             file = stack.enter_context(source)
-            stream = stack.enter_context(open_stream(file, self.path, track, self.raw_rate, suffix))
+            stream = stack.enter_context(open_stream(file, self.name, track, self.raw_rate, suffix))
             if self.side and stream.channels > 1:
                 stream.choose(self.track)
             yield stream

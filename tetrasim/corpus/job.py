@@ -15,12 +15,20 @@ from tetrasim.corpus.plan import Plan
 from tetrasim.corpus.reading import Reading
 from tetrasim.corpus.recordings import Planned, RecordingMaker
 from tetrasim.corpus.running import Job, Running, Summary, copy_suffixes, run_job, target_of
+from tetrasim.corpus.shards.job import run_shards
+from tetrasim.corpus.shards.listing import Sharded
+from tetrasim.corpus.shards.packing import PACKINGS
 from tetrasim.corpus.state import Records, State
+from tetrasim.errors import SettingError
+from tetrasim.settings.names import choose
 from tetrasim.storage.files import AnyPath
+from tetrasim.storage.stores import url_of
 from tetrasim.wording import count
 
 
 class _CorpusJob(Job):
+    unit = "recording"
+
     def __init__(
         self,
         listing: Listing,
@@ -78,6 +86,9 @@ def transform_corpus(
     audio_channel: int | None = None,
     raw_rate: int | None = None,
     allow_shell: bool = False,
+    allow_urls: bool = False,
+    pack: str | None = None,
+    pack_size: int = 1000,
     shard: tuple[int, int] = (0, 1),
     scheduler: str | None = None,
     progress: Callable[[Summary], None] = lambda _: None,
@@ -85,8 +96,9 @@ def transform_corpus(
     """Do what ``tetrasim corpus`` does. A recording that fails is logged, and the rest go on.
 
     Args:
-        source: A folder or a listing.
+        source: A folder, a listing or shards, on disk or at a URL.
         destination: A new folder, or that of an earlier run of the same job, which is resumed.
+            For shards it may be a URL.
         channel: As `load_channel` takes it.
         seed: With each recording's or segment's id, it selects all that is random.
         copies: How many versions of each utterance to make, each drawn anew.
@@ -99,6 +111,9 @@ def transform_corpus(
         audio_channel: The track to take, counted from 0, instead of mixing down.
         raw_rate: The sample rate of files without a header.
         allow_shell: Run any command that the listing names.
+        allow_urls: Fetch any URL that the listing names.
+        pack: ``"webdataset"`` or ``"parquet"``, to write new shards in that format.
+        pack_size: How many utterances each of those gets.
         shard: ``(i, n)`` does only part i of n.
         scheduler: The address of a Dask scheduler, whose workers are used instead.
         progress: Is called with the summary so far.
@@ -108,9 +123,25 @@ def transform_corpus(
     """
     channel = load_channel(channel)
     start = Path(root) if root else None
-    reading = Reading(columns or {}, start, audio_channel, raw_rate, allow_shell)
-    job = _CorpusJob(
+    reading = Reading(columns or {}, start, audio_channel, raw_rate, allow_shell, allow_urls)
+    listing, how = (
         open_listing(source, reading),
+        Running(file_format, jobs, shard, scheduler, progress),
+    )
+    if pack or isinstance(listing, Sharded):
+        if clean_targets:
+            raise SettingError("clean targets are written only beside loose files")
+        if pack_size < 1:
+            raise SettingError(f"a shard cannot have {pack_size} utterances")
+        packing = (choose(pack, PACKINGS, "format of shards"), pack_size) if pack else None
+        maker, suffixes = RecordingMaker(channel, seed, None), copy_suffixes(suffix, copies)
+        return run_shards(listing, destination, maker, suffixes, packing, how)
+    if url := url_of(destination):
+        raise SettingError(
+            f"{url}: only shards are written to a URL; give --pack webdataset or parquet"
+        )
+    job = _CorpusJob(
+        listing,
         destination,
         channel,
         seed=seed,
@@ -118,7 +149,7 @@ def transform_corpus(
         suffix=suffix,
         clean_targets=clean_targets,
     )
-    summary = run_job(job, Running(file_format, jobs, shard, scheduler, progress))
+    summary = run_job(job, how)
     if job.plan.without_speaker:
         logging.getLogger("tetrasim").warning(
             "The channel follows speakers, but none is known for %s; each drew its own.",

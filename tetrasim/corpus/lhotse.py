@@ -99,6 +99,39 @@ def _inside(supervision: Row, cut: str, cut_start: float) -> Segment:
     return Segment(str(supervision["id"]), cut, start, max(start, end), supervision.get("speaker"))
 
 
+def _spans(row: Row, channels: dict[int, Recording], said: list[Row]) -> Iterator[Utterance]:
+    """A cut or a supervision, on each of its channels."""
+    start = seconds(row["start"], "start")
+    duration = seconds(row["duration"], "duration")
+    said = sorted(said, key=lambda supervision: supervision.get("start", 0))
+    wanted = _as_list(row.get("channel", 0))
+    for channel in wanted:
+        if channel not in channels:
+            raise CorpusError(f"its recording has no channel {channel}")
+        # Each side of a call has its own words.
+        own = [s for s in said if not wanted[1:] or channel in _as_list(s.get("channel", 0))]
+        text = " ".join(s["text"] for s in own if s.get("text"))
+        extra = {k: v for s in own[:1] for k, v in s.items() if k in ("language", "gender")}
+        speaker = own[0].get("speaker") if own else None
+        name = f"{row['id']}#{channel}" if wanted[1:] else str(row["id"])
+        words = [word for supervision in own for word in _words(supervision)]
+        inner = [_inside(s, name, start) for s in own] if own[1:] else []
+        recording = channels[channel]
+        yield Utterance(name, recording, text, speaker, start, duration, extra, words, inner)
+
+
+def cut_utterance(cut: Row, audio: Audio) -> Utterance:
+    """A cut whose audio is all of one file, as in Shar."""
+    with _reading(Path(audio.path), cut):
+        if len(channels := _as_list(cut.get("channel", 0))) > 1:
+            raise CorpusError("has several channels; make a cut of each, as with to_mono")
+        if cut["start"] or not isinstance(cut["recording"], dict):
+            raise CorpusError("does not start with its recording")
+        recording = Recording(str(cut["id"]), str(cut["id"]), audio)
+        (utterance,) = _spans(cut, {channels[0]: recording}, cut.get("supervisions", []))
+    return utterance if utterance.inner else utterance._replace(offset=None)
+
+
 class Lhotse(Listing):
     """Each channel of a recording goes through the channel on its own, and keeps its number."""
 
@@ -128,7 +161,7 @@ class Lhotse(Listing):
                 key = f"{recording['id']}#{channel}" if several else str(recording["id"])
                 if source["type"] == "command":
                     audio = self.from_command(source["source"].strip(" |"), self._locate)
-                elif source["type"] == "file":
+                elif source["type"] in ("file", "url"):
                     audio = Audio(self._locate(source["source"]))
                 else:
                     raise CorpusError(f"has a source of the type {source['type']}; {_SAVE_FIRST}")
@@ -137,28 +170,6 @@ class Lhotse(Listing):
                 audio = audio._replace(track=column) if source["channels"][1:] else audio
                 found[channel] = Recording(key, f"audio/{key}", audio)
         return found
-
-    def _spans(
-        self, row: Row, channels: dict[int, Recording], said: list[Row]
-    ) -> Iterator[Utterance]:
-        """A cut or a supervision, on each of its channels."""
-        start = seconds(row["start"], "start")
-        duration = seconds(row["duration"], "duration")
-        said = sorted(said, key=lambda supervision: supervision.get("start", 0))
-        wanted = _as_list(row.get("channel", 0))
-        for channel in wanted:
-            if channel not in channels:
-                raise CorpusError(f"its recording has no channel {channel}")
-            # Each side of a call has its own words.
-            own = [s for s in said if not wanted[1:] or channel in _as_list(s.get("channel", 0))]
-            text = " ".join(s["text"] for s in own if s.get("text"))
-            extra = {k: v for s in own[:1] for k, v in s.items() if k in ("language", "gender")}
-            speaker = own[0].get("speaker") if own else None
-            name = f"{row['id']}#{channel}" if wanted[1:] else str(row["id"])
-            words = [word for supervision in own for word in _words(supervision)]
-            inner = [_inside(s, name, start) for s in own] if own[1:] else []
-            recording = channels[channel]
-            yield Utterance(name, recording, text, speaker, start, duration, extra, words, inner)
 
     def _read(self, account: Account) -> Iterator[Utterance]:
         for paths in self._files.values():
@@ -177,7 +188,7 @@ class Lhotse(Listing):
             with _reading(path, row):
                 if row["recording_id"] not in known:
                     raise CorpusError(f"no recordings file beside it has {row['recording_id']}")
-                yield from self._spans(row, known[row["recording_id"]], [row])
+                yield from _spans(row, known[row["recording_id"]], [row])
 
         in_cuts = set()
         # Channels on which nothing is said are still needed, but get no line in the manifest.
@@ -189,7 +200,7 @@ class Lhotse(Listing):
                 if self._files["supervisions"]:
                     in_cuts.add(str(row["recording"]["id"]))
                 if not (supervised and row["recording"]["id"] in known):
-                    yield from self._spans(row, channels, row.get("supervisions", []))
+                    yield from _spans(row, channels, row.get("supervisions", []))
                 if len(channels) > 1:
                     yield from (Utterance(None, one) for one in channels.values())
         for _, row in () if supervised else self._each("supervisions"):

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
+from urllib.parse import urlsplit
 
 import msgspec
 
@@ -16,6 +17,7 @@ from tetrasim.corpus.audio import Audio
 from tetrasim.corpus.commands import parse_command, plain_file
 from tetrasim.corpus.reading import Reading
 from tetrasim.errors import CorpusError
+from tetrasim.storage.stores import url_of
 
 
 class Recording(NamedTuple):
@@ -137,6 +139,8 @@ class Listing(ABC):
     """A corpus in some format. A new format is a subclass and a line in `formats.FORMATS`."""
 
     audio_format = "flac"  # of the new corpus, unless the user chooses
+    url: str | None = None  # if the user gave one
+    mirror: str | None = None  # then, for loose files, the folder that stands for its ``scheme://``
 
     def __init__(self, path: Path, reading: Reading) -> None:
         self.path, self.reading = path, reading
@@ -144,7 +148,12 @@ class Listing(ABC):
         self._account: Account | None = None
 
     def __str__(self) -> str:
-        return str(self.path)
+        return self.url or str(self.path)
+
+    @property
+    def place(self) -> str:
+        """Where it really is, in one spelling."""
+        return self.url or os.path.realpath(self.path)
 
     @classmethod
     @abstractmethod
@@ -168,6 +177,7 @@ class Listing(ABC):
     def utterances(self) -> Iterator[Utterance]:
         """Each utterance, in the listing's order."""
         found = self._read(Unheeded()) if self._account else self._counted()
+        found = map(self._where_allowed, found)
         as_listed = self.reading.audio_channel is None and self.reading.raw_rate is None
         return found if as_listed else map(self._as_asked, found)
 
@@ -192,6 +202,27 @@ class Listing(ABC):
                 used.add(path)
             used.name_the_others(self.path, account)
         self._account = account
+
+    def _where_allowed(self, utterance: Utterance) -> Utterance:
+        """A listing may come from anyone, so only its own store is open to it."""
+        audio = utterance.recording.audio
+        for url in (url_of(path) or path for path in audio.files if "://" in path):
+            is_own = self.url and urlsplit(url)[:2] == urlsplit(self.url)[:2]
+            if not (self.reading.allow_urls or is_own):
+                raise CorpusError(f"{self}: names {url}; to fetch what it names, give --allow-urls")
+        if self.mirror and self.url:
+            if audio.command:
+                raise CorpusError(f"{self}: has commands, which run only on a corpus on disk")
+            if audio.path.startswith(self.mirror):
+                key = os.path.normpath(audio.path).removeprefix(self.mirror)
+                if (
+                    urlsplit(url := f"{urlsplit(self.url).scheme}://{key}")[1]
+                    != urlsplit(self.url)[1]
+                ):
+                    raise CorpusError(f"{self}: {utterance.id} leads out of its bucket")
+                recording = utterance.recording._replace(audio=audio._replace(path=url))
+                return utterance._replace(recording=recording)
+        return utterance
 
     def _as_asked(self, utterance: Utterance) -> Utterance:
         audio = utterance.recording.audio

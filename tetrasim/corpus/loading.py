@@ -9,7 +9,7 @@ import numpy as np
 from tetrasim.corpus.audio import MOST_OVERSHOOT_SECONDS, Audio, warn_of_long_durations
 from tetrasim.corpus.formats import Source, open_listing
 from tetrasim.corpus.listing import Utterance
-from tetrasim.errors import CorpusError, TetrasimError, naming
+from tetrasim.errors import CorpusError, StoreError, TetrasimError, naming
 
 Spoken = tuple[Utterance, np.ndarray, int]
 
@@ -66,6 +66,8 @@ def load_utterances(
         try:
             with group[0].recording.audio.open() as stream:
                 x, found_rate = stream.read(rate)
+        except StoreError:  # the rest would fail too
+            raise
         except (TetrasimError, OSError) as error:
             failed(group, error)
             continue

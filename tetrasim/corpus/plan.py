@@ -44,6 +44,23 @@ def _name_of(speaker: object) -> str | None:
     return None if speaker in (None, "") else str(speaker)
 
 
+def planned_from(
+    rows: list[Utterance], stem: str, suffixes: list[str], by_speaker: bool
+) -> Planned:
+    """For all the rows of one recording."""
+
+    def followed(speaker: object) -> str | None:
+        return _name_of(speaker) if by_speaker else None
+
+    listed = [utterance for utterance in rows if utterance.id is not None]
+    speaker, segments = None, []
+    if listed[1:] or any(utterance.offset is not None for utterance in listed):
+        segments = [s._replace(speaker=followed(s.speaker)) for u in listed for s in u.segments]
+    elif listed:
+        speaker = followed(listed[0].speaker)
+    return Planned(rows[0].recording, stem, suffixes, speaker, segments)
+
+
 def _repeated(hashes: np.ndarray) -> set[int]:
     ordered = np.sort(hashes)
     return set(ordered[1:][ordered[1:] == ordered[:-1]].tolist())
@@ -122,19 +139,8 @@ class Plan:
             neighbours, are_new = zip(*run, strict=True)
             if not are_new[0]:
                 continue
-            first, own = neighbours[0], self._scattered.get(hash(key)) or list(neighbours)
-            own = [utterance for utterance in own if utterance.id is not None]
-            speaker, segments = None, []
-            if own[1:] or any(utterance.offset is not None for utterance in own):
-                segments = [
-                    s._replace(speaker=self._followed(s.speaker)) for u in own for s in u.segments
-                ]
-            elif own:
-                speaker = self._followed(own[0].speaker)
-            yield Planned(first.recording, self.stem(first.recording), suffixes, speaker, segments)
-
-    def _followed(self, speaker: object) -> str | None:
-        return _name_of(speaker) if self._by_speaker else None
+            own = self._scattered.get(hash(key)) or list(neighbours)
+            yield planned_from(own, self.stem(own[0].recording), suffixes, self._by_speaker)
 
     def stem(self, recording: Recording) -> str:
         """The output's path without a suffix. Recordings that want the same all gain a tag."""

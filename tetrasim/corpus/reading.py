@@ -13,3 +13,4 @@ class Reading(NamedTuple):
     audio_channel: int | None = None
     raw_rate: int | None = None
     allow_shell: bool = False
+    allow_urls: bool = False

@@ -2,18 +2,18 @@
 
 import hashlib
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import quote
 
-from tetrasim.audio.reading import AudioStream
 from tetrasim.audio.resampling import resample_to_length
+from tetrasim.audio.samples import MonoBlocks
 from tetrasim.channel import Channel
 from tetrasim.corpus import migration
 from tetrasim.corpus.account import CLEAN_MARK
 from tetrasim.corpus.listing import Output, Recording, Segment
 from tetrasim.corpus.state import Record
 from tetrasim.corpus.transmissions import Sending
-from tetrasim.corpus.worker import Made, Write
+from tetrasim.corpus.worker import Facts, Made, Write
 from tetrasim.errors import AudioError
 from tetrasim.numerics.seeds import Seeds
 
@@ -33,7 +33,7 @@ class Planned(NamedTuple):
 
     @property
     def name(self) -> str:
-        return self.recording.audio.path
+        return self.recording.audio.name
 
     @property
     def stems(self) -> list[str]:
@@ -74,7 +74,7 @@ class RecordingMaker:
     def warm_up(self) -> None:
         self.channel.warm_up()
 
-    def _whole(self, unit: Planned, stream: AudioStream, copy: int, write: Write) -> Output:
+    def _whole(self, unit: Planned, stream: MonoBlocks, copy: int, write: Write) -> Output:
         result = self.channel.run(stream, Seeds(self.seed, unit.key, copy, unit.speaker))
         if not len(result.audio):
             raise AudioError("holds no samples")
@@ -84,19 +84,27 @@ class RecordingMaker:
             output.lost = result.lost.round(6).tolist()
         return output
 
+    def transform(
+        self, unit: Planned, audio: MonoBlocks, write: Write
+    ) -> tuple[list[Output], Facts]:
+        """Write each copy of audio that is open."""
+        outputs, rows = list[Output](), Facts()
+        for copy, stem in enumerate(unit.stems):
+            if not unit.segments:
+                outputs.append(self._whole(unit, audio, copy, write))
+                continue
+            sending = Sending(self.channel, self.seed, copy, self.clean_suffix is not None)
+            blocks = sending.blocks(audio, unit.key, unit.segments)
+            outputs.append(write(stem, blocks, self.channel.output_rate(audio.rate)))
+            outputs[-1].events = {"clipped_samples": sending.clipped_samples}
+            for row, facts in sending.facts():
+                rows.setdefault(row, []).append(facts)
+        return outputs, rows
+
     def __call__(self, unit: Planned, write: Write) -> Made:
-        outputs, rows = list[Output](), dict[str, list[dict[str, Any]]]()
         with unit.recording.audio.open() as stream:
-            rate = self.channel.output_rate(stream.rate)
-            for copy, stem in enumerate(unit.stems):
-                if not unit.segments:
-                    outputs.append(self._whole(unit, stream, copy, write))
-                    continue
-                sending = Sending(self.channel, self.seed, copy, self.clean_suffix is not None)
-                outputs.append(write(stem, sending.blocks(stream, unit.key, unit.segments), rate))
-                outputs[-1].events = {"clipped_samples": sending.clipped_samples}
-                for row, facts in sending.facts():
-                    rows.setdefault(row, []).append(facts)
+            outputs, rows = self.transform(unit, stream, write)
+            rate = outputs[0].rate
             if self.clean_suffix is not None:
                 blocks = resample_to_length(stream, rate, outputs[0].samples)
                 clean = write(f"{unit.stem}{self.clean_suffix}{CLEAN_MARK}", blocks, rate)

@@ -15,13 +15,14 @@ from typing import Any, NamedTuple
 from tetrasim.corpus.account import Account, LeftOut
 from tetrasim.corpus.ledger import ListingLedger
 from tetrasim.corpus.listing import Listing
-from tetrasim.corpus.state import Records, State
+from tetrasim.corpus.state import Records, State, refuse_another
 from tetrasim.corpus.worker import Maker, Outcome, Task, Unit, Worker, failure
 from tetrasim.errors import CorpusError, OutputError, SettingError, TetrasimError
 from tetrasim.settings.names import choose
 from tetrasim.storage.files import AnyPath
+from tetrasim.storage.stores import refuse_url
 from tetrasim.workers.dask_pool import DaskPool
-from tetrasim.workers.pools import LocalPool, Pool, core_count, spread
+from tetrasim.workers.pools import LocalPool, Pool, Work, core_count, spread
 
 MAX_COPIES = 1000
 _SUFFIX = re.compile(r"[\w.+-]{0,40}", re.ASCII)
@@ -31,7 +32,7 @@ _log = logging.getLogger("tetrasim")
 
 @dataclass
 class Summary:
-    """How far a run has come. The first counts are of recordings."""
+    """How far a run has come. The first counts are of its `unit`."""
 
     total: int
     written: int = 0
@@ -44,6 +45,8 @@ class Summary:
     utterances: int = 0  # in the whole source
     with_text: int = 0
     left_out: list[LeftOut] = field(default_factory=list)  # each has a `name` and a `reason`
+    unit: str = "recording"
+    reports: str = ""  # what comes before manifest.jsonl and its like, in the destination
 
     @property
     def done(self) -> int:
@@ -72,6 +75,20 @@ class Running(NamedTuple):
     scheduler: str | None = None
     progress: Callable[[Summary], None] = lambda _: None
 
+    def format(self) -> str | None:
+        return self.file_format and choose(self.file_format, ("flac", "wav"), "format")
+
+    def part(self) -> tuple[int, int]:
+        """Which of how many, counted from 0. Job arrays count from 0 or from 1."""
+        if not 0 <= self.shard[0] <= self.shard[1] > 0:
+            raise SettingError(f"there is no shard {self.shard[0]} of {self.shard[1]}")
+        return self.shard[0] % self.shard[1], self.shard[1]
+
+    def pool(self, work: Work, tasks: int) -> Pool:
+        if self.scheduler:
+            return DaskPool(work, self.scheduler)
+        return LocalPool(work, max(1, min(self.jobs or core_count(), tasks)))
+
 
 class Job(ABC):
     """What is to be made of a listing. A destination resumes only with the same `settings`."""
@@ -80,6 +97,7 @@ class Job(ABC):
     target: Path
     maker: Maker
     settings: dict[str, Any]
+    unit: str  # what its units are called
     unit_count: int
 
     @abstractmethod
@@ -99,6 +117,7 @@ class Job(ABC):
 
 def target_of(destination: AnyPath, listing: Listing) -> Path:
     """The real path of a destination."""
+    refuse_url(destination)
     target = Path(os.path.realpath(destination))
     if listing.path.resolve().is_relative_to(target):
         raise OutputError(f"{listing}: the source may not lie in the destination, {destination}")
@@ -116,10 +135,7 @@ def copy_suffixes(suffix: str, copies: int) -> list[str]:
 
 def run_job(job: Job, how: Running) -> Summary:
     """Do this shard's units, and write the listings if no other shard is missing."""
-    file_format = how.file_format and choose(how.file_format, ("flac", "wav"), "format")
-    if not 0 <= how.shard[0] <= how.shard[1] > 0:
-        raise SettingError(f"there is no shard {how.shard[0]} of {how.shard[1]}")
-    number, shards = how.shard[0] % how.shard[1], how.shard[1]  # job arrays count from 0 or from 1
+    file_format, (number, shards) = how.format(), how.part()
     state, account = State(job.target, f"{number}-of-{shards}"), _account(job.listing, job.target)
 
     def mine() -> Iterator[Unit]:
@@ -129,16 +145,16 @@ def run_job(job: Job, how: Running) -> Summary:
         with state.alone():
             agreed = _agree_on_job(state, job, file_format)
         total = job.unit_count if shards == 1 else sum(1 for _ in mine())
-        summary = Summary(total, utterances=account.utterances, with_text=account.with_text)
+        summary = Summary(
+            total, unit=job.unit, utterances=account.utterances, with_text=account.with_text
+        )
         summary.left_out = account.left_out
         job.maker.warm_up()
         root, scratch = f"{job.target}{os.sep}", str(state.scratch)
         worker = Worker(
             job.maker, agreed["format"], agreed["channel"], root, scratch, state.adopting
         )
-        size = max(1, min(how.jobs or core_count(), summary.total))
-        pool: Pool = DaskPool(worker, how.scheduler) if how.scheduler else LocalPool(worker, size)
-        with closing(pool), closing(Records(state.folder)) as earlier:
+        with closing(how.pool(worker, total)) as pool, closing(Records(state.folder)) as earlier:
             tasks = (Task(unit, earlier.get(unit.key)) for unit in mine())
             _run_all(pool, tasks, state, summary, how.progress)
 
@@ -160,20 +176,24 @@ def _account(listing: Listing, target: Path) -> Account:
     return account
 
 
+def _is_there(place: str) -> bool:
+    return "://" in place or os.path.exists(place)
+
+
 def _agree_on_job(state: State, job: Job, file_format: str | None) -> dict[str, Any]:
     """All settings, having checked that the destination is new or is this job's."""
-    source, earlier = os.path.realpath(job.listing.path), state.job()
+    source, earlier = job.listing.place, state.job()
     file_format = file_format or (earlier or {}).get("format", job.listing.audio_format)
     settings = {"source": source, **job.settings, "format": file_format}
     settings["channel"] = job.maker.fingerprint()
     if earlier:
         is_old = earlier["version"] == 1
         earlier = job.upgraded(earlier, source) if is_old else earlier
-        if not os.path.exists(str(earlier.get("source"))) and _has_moved(state, job):
+        if not _is_there(str(earlier.get("source"))) and _has_moved(state, job):
             earlier["source"] = source
-        state.refuse_another(settings, earlier)
+        refuse_another(state.root, settings, earlier)
         ListingLedger(state.root).check_all()
-        if not any(os.path.exists(path) for unit in job.units() for path in unit.files or "."):
+        if not any(_is_there(path) for unit in job.units() for path in unit.files or "."):
             raise CorpusError(  # rather than remove every output
                 f"{job.listing}: none of its audio is there; {state.root} is left as it is"
             )

@@ -26,7 +26,7 @@ from tetrasim.storage.files import atomic_write
 from tetrasim.storage.versions import check_version
 
 FORMAT_VERSION = 2
-_JOB, _UNFINISHED = "job.json", "unfinished"
+JOB, UNFINISHED = "job.json", "unfinished"
 _LOG_SUFFIXES = (".log", ".out", ".err")
 _CHANNEL_PARTS = "its settings, a file that it names, or the version of a stage's algorithm"
 _LOCK_WAIT_SECONDS = 2  # for the workers of a run that was just killed
@@ -109,7 +109,7 @@ def _if_none(lock: BaseFileLock) -> str:
 
 
 def _read_job(root: Path) -> dict[str, Any] | None:
-    if not (path := root / STATE_FOLDER / _JOB).exists():
+    if not (path := root / STATE_FOLDER / JOB).exists():
         return None
     try:
         job = dict(json.loads(path.read_bytes()))
@@ -125,17 +125,33 @@ def command_of(folder: Path) -> str | None:
     return (_read_job(folder) or {}).get("command")
 
 
+def unfinished(root: object) -> CorpusError:
+    return CorpusError(
+        f"{root}: is only part of a corpus; finish it by running its command again, with every shard"
+    )
+
+
 def refuse_unfinished(path: Path) -> None:
     """Refuse a source that is, or lies in, the destination of a job that has not ended."""
     real = Path(os.path.realpath(path))
     for root in (real, *real.parents):
-        if (root / STATE_FOLDER / _UNFINISHED).exists() or (
+        if (root / STATE_FOLDER / UNFINISHED).exists() or (
             (job := _read_job(root)) and job["version"] == 1 and not (root / MANIFEST).exists()
         ):
-            raise CorpusError(
-                f"{root}: is only part of a corpus; finish it by running its command again, "
-                "with every shard"
-            )
+            raise unfinished(root)
+
+
+def refuse_foreign(root: object, names: list[str]) -> None:
+    """A new destination may hold only logs and hidden files."""
+    if foreign := [n for n in names if not n.startswith(".") and not n.endswith(_LOG_SUFFIXES)]:
+        raise OutputError(f"{root}: already holds {min(foreign)}; choose a new folder")
+
+
+def refuse_another(root: object, job: dict[str, Any], earlier: dict[str, Any]) -> None:
+    for name, value in job.items():
+        if earlier.get(name) != value:
+            was = _CHANNEL_PARTS if name == "channel" else earlier.get(name)
+            raise OutputError(f"{root}: was made with another {name} ({was}); choose a new folder")
 
 
 class State:
@@ -187,21 +203,12 @@ class State:
 
     def _refuse_foreign_files(self) -> None:
         names = os.listdir(self.root) if self.root.exists() else []
-        foreign = [n for n in names if not n.startswith(".") and not n.endswith(_LOG_SUFFIXES)]
-        if foreign and not (self.folder / _JOB).exists():
-            raise OutputError(f"{self.root}: already holds {min(foreign)}; choose a new folder")
+        if not (self.folder / JOB).exists():
+            refuse_foreign(self.root, names)
 
     def job(self) -> dict[str, Any] | None:
         """The settings of an earlier run."""
         return _read_job(self.root)
-
-    def refuse_another(self, job: dict[str, Any], earlier: dict[str, Any]) -> None:
-        for name, value in job.items():
-            if earlier.get(name) != value:
-                was = _CHANNEL_PARTS if name == "channel" else earlier.get(name)
-                raise OutputError(
-                    f"{self.root}: was made with another {name} ({was}); choose a new folder"
-                )
 
     def begin(self, job: dict[str, Any]) -> None:
         self.mark_unfinished()
@@ -209,14 +216,14 @@ class State:
         self._store(self._job | ({"adopting": True} if self.adopting else {}))
 
     def mark_unfinished(self) -> None:
-        (self.folder / _UNFINISHED).touch()
+        (self.folder / UNFINISHED).touch()
 
     def mark_finished(self) -> None:
         self._store(self._job)
-        (self.folder / _UNFINISHED).unlink(missing_ok=True)
+        (self.folder / UNFINISHED).unlink(missing_ok=True)
 
     def _store(self, job: dict[str, Any]) -> None:
-        with atomic_write(self.folder / _JOB, scratch=self.scratch) as file:
+        with atomic_write(self.folder / JOB, scratch=self.scratch) as file:
             file.write(json.dumps(job).encode())
 
     def note(self, records: list[Record]) -> None:

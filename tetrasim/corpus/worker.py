@@ -16,8 +16,11 @@ from tetrasim.audio.writing import write_blocks
 from tetrasim.corpus.ledger import AudioLedger, foreign
 from tetrasim.corpus.listing import Output
 from tetrasim.corpus.state import Record, row_key
-from tetrasim.errors import AudioError, TetrasimError, WorkerError, describe
-from tetrasim.storage.files import atomic_write, printable
+from tetrasim.errors import AudioError, StoreError, TetrasimError, WorkerError, describe
+from tetrasim.storage.files import printable
+from tetrasim.storage.stores import Disk
+
+Facts = dict[str, list[dict[str, Any]]]  # by a row's id: what to say of it, for each output
 
 
 class Unit(Protocol):
@@ -53,10 +56,8 @@ class Write(Protocol):
 
 
 class Made(NamedTuple):
-    """`rows` has, by their ids, what is to be said of rows of the listing, for each output."""
-
     outputs: list[Output]
-    rows: dict[str, list[dict[str, Any]]]
+    rows: Facts
     warning: str = ""
 
 
@@ -132,6 +133,8 @@ class Worker:
                 outcomes.append(self.kept(task, stamp) or self._run(task.unit, stamp, ledger))
             except _WriteError as error:
                 raise error.args[0] from None  # such as a full disk: the rest would fail too
+            except StoreError:
+                raise
             except (TetrasimError, OSError, MemoryError) as error:
                 outcomes.append(failure(task.unit, describe(error), stamp))
         return outcomes
@@ -174,7 +177,7 @@ class Worker:
                 raise foreign(target)
         try:
             ledger.note([path])
-            with atomic_write(target, scratch=self.scratch) as file:
+            with Disk(self.root, self.scratch).create(path) as file:
                 samples = write_blocks(file, _as_source(blocks), rate, self.file_format)
                 if not samples:
                     raise AudioError("holds no samples")

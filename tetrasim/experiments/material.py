@@ -29,6 +29,7 @@ from tetrasim.experiments.logs import heard_in_logs
 from tetrasim.experiments.recipe import CLEAN, Radio, Recipe
 from tetrasim.numerics.seeds import Seeds
 from tetrasim.storage.files import digest_files
+from tetrasim.storage.stores import url_of
 from tetrasim.traffic.joining import laid_out, word_strings
 from tetrasim.traffic.settings import DEFAULTS
 
@@ -119,7 +120,7 @@ class Material:
         sources = parts.get(name) or [data.recorded[name]]
         reading = Reading({"text": ""} if name == NO_SPEECH else {})
         for source in (source for source in sources if source not in self.listings):
-            self.listings[source] = open_listing(self.data / source, reading)
+            self.listings[source] = open_listing(url_of(source) or self.data / source, reading)
         return [self.listings[source] for source in sources]
 
     def _in_logs(self, part: Part) -> Iterator[Utterance]:

@@ -17,7 +17,14 @@ from tetrasim.corpus.loading import distinct_utterances
 from tetrasim.corpus.plan import InputGuard
 from tetrasim.corpus.running import Job, copy_suffixes, target_of
 from tetrasim.corpus.state import Records, State
-from tetrasim.errors import AudioError, CorpusError, SettingError, TetrasimError, describe
+from tetrasim.errors import (
+    AudioError,
+    CorpusError,
+    SettingError,
+    StoreError,
+    TetrasimError,
+    describe,
+)
 from tetrasim.storage.files import AnyPath, printable
 from tetrasim.traffic import listings
 from tetrasim.traffic.making import LogMaker
@@ -51,6 +58,8 @@ def _with_durations(utterances: list[Utterance], failures: dict[str, str]) -> li
             if duration > MOST_SECONDS:
                 raise AudioError(f"longer than a log may be, {MOST_SECONDS // 3600} hours")
             found.append(utterance._replace(duration=duration, place=None))
+        except StoreError:  # the rest would fail too
+            raise
         except (TetrasimError, OSError) as error:
             failures[utterance.id] = printable(f"{utterance.id}: {describe(error)}")
     return found
@@ -58,6 +67,8 @@ def _with_durations(utterances: list[Utterance], failures: dict[str, str]) -> li
 
 class TrafficJob(Job):
     """`words` is a CTM file with the times of the listing's words."""
+
+    unit = "log"
 
     def __init__(
         self,

@@ -12,8 +12,8 @@ from tetrasim.audio.samples import ArrayBlocks
 from tetrasim.audio.tape import Tape
 from tetrasim.channel import Channel, Result
 from tetrasim.corpus.audio import MOST_OVERSHOOT_SECONDS, Audio
-from tetrasim.corpus.worker import Made, Write
-from tetrasim.errors import AudioError, TetrasimError, describe
+from tetrasim.corpus.worker import Facts, Made, Write
+from tetrasim.errors import AudioError, StoreError, TetrasimError, describe
 from tetrasim.numerics.seeds import Seeds
 from tetrasim.storage.files import printable
 from tetrasim.traffic.joining import laid_out
@@ -58,6 +58,8 @@ def _clips(log: Log) -> dict[Piece, Clip | str]:
     for recording, pieces in by_recording.items():
         try:
             clips.update(_read(recording, sorted(pieces, key=lambda piece: piece.start)))
+        except StoreError:  # the rest would fail too
+            raise
         except (TetrasimError, OSError) as error:
             clips.update(dict.fromkeys(pieces, describe(error)))
     return clips
@@ -105,7 +107,7 @@ class LogMaker:
 
     def __call__(self, log: Log, write: Write) -> Made:
         clips, rate = _clips(log), self.radio.output_rate(_WIDEST_RATE)
-        rows, placed = dict[str, list[dict[str, Any]]](), []
+        rows, placed = Facts(), []
         clipped = 0
         for turn in log.turns:
             own = [clips[piece] for piece in turn.speech.pieces]

@@ -14,6 +14,7 @@ from tetrasim.asr.transcripts.passage import Passage, Transcript
 from tetrasim.corpus.reading import Reading
 from tetrasim.errors import TranscriptError
 from tetrasim.storage.files import AnyPath, write_bytes
+from tetrasim.storage.stores import url_of
 from tetrasim.storage.text import MAX_JSON_BYTES, one_word, read_lines, read_text
 
 FORMATS = ("kaldi", "lines", "trn", "stm", "ctm", "srt", "vtt", "whisper", "table")
@@ -38,9 +39,15 @@ def _whisper_document(path: Path) -> Any:
     return None
 
 
+def _is_shards(path: Path) -> bool:
+    """Whether only a corpus can have this name."""
+    ends = (".tar", ".tar.gz", ".tgz", ".parquet", "tarred_audio_manifest.json")
+    return bool(url_of(path)) or path.name.lower().endswith(ends)
+
+
 def named_format(path: Path) -> str | None:
     """The format that a file's name leaves no doubt about."""
-    if path.is_dir():
+    if path.is_dir() or _is_shards(path):
         return "folder"
     if _suffix(path) == ".json" and _whisper_document(path):
         return "whisper"
@@ -149,7 +156,7 @@ def read_transcript(
 ) -> Transcript:
     """Read a file in one of `FORMATS`, or a folder."""
     reading = reading or Reading()
-    if path.is_dir():
+    if path.is_dir() or _is_shards(path):
         return _in_folder(path, reading, hypotheses)
     if kind == "table":  # which alone needs the corpus formats, and their time to import
         from tetrasim.asr.transcripts.tables import table_passages

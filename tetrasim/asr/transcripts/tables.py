@@ -33,6 +33,8 @@ def corpus_passages(listing: Listing) -> Iterator[Passage]:
             recording = stem_of(
                 os.path.basename(audio.files[0] if audio.files else u.recording.key)
             )
+            if audio.member:  # a shard holds many
+                recording = u.recording.key
             if isinstance(listing, Kaldi):  # its CTM names recordings by their ids
                 recording = u.place
             side = (

@@ -1,0 +1,1 @@
+"""Corpora in tar and Parquet shards, on disk or in an object store."""

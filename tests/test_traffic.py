@@ -34,7 +34,7 @@ def sung(count=12, words=30):
             {"audio_filepath": f"in/u{number}.flac", "text": text, "speaker": f"s {number % 4}"}
         )
         timed += [f"u{number} 1 {0.05 + n * STEP:.2f} {WORD} {hz}\n" for n, hz in enumerate(said)]
-    put("words.ctm", "".join(timed))
+    put("words.ctm", "".join(timed) + "u0 1 0 0.05 SIL\n")
     put("m.jsonl", listed)
     return listed
 
@@ -227,6 +227,29 @@ def test_windows_hold_whole_turns_with_their_time_stamps(here):
             part = window | {"offset": window["offset"] + start, "duration": end - start}
             assert whole_words(part, "out/whisper") == text.split()
             assert f"<|{start:.2f}|> {text}<|{end:.2f}|>" in window["timestamped"]
+
+
+def test_speech_without_text_is_not_passed_off_as_silence(here):
+    listed = sung(6, words=3)
+    put("m.jsonl", [listed[0] | {"text": ""}, *listed[1:]])
+    clean_logs()
+    assert (here / "out/turns.stm").read_text().count("IGNORE_TIME_SEGMENT_IN_SCORING") == 1
+    windows = rows("out/whisper/windows.jsonl")
+    assert all(whole_words(window, "out/whisper") == window["text"].split() for window in windows)
+    assert sum(len(window["segments"]) for window in windows) == 5
+
+
+def test_the_cuts_of_logs_are_a_source_with_the_same_turns(here):
+    sung(4)
+    first = clean_logs("--words", "words.ctm", settings="late_share = 0")
+    put("t.toml", BARE + "late_share = 0\nturn_s = 60")
+    shown = cli("traffic", "out/lhotse", "again", "-c", "narrowband", "--settings", "t.toml").out
+    again = [row for row in rows("again/manifest.jsonl") if row["text"]]
+    assert f"{len(again)} utterances had word times" in shown
+    assert {(r["speaker"], r["text"]) for r in again} == {
+        (r["speaker"], r["text"]) for r in first if r["text"]
+    }
+    assert all(whole_words(row, "again") == row["text"].split() for row in again)
 
 
 def test_single_words_can_be_joined_into_turns(here):

@@ -96,7 +96,8 @@ def _inside(supervision: Row, cut: str, cut_start: float) -> Segment:
     start = cut_start + float(supervision["start"])
     end = start + seconds(supervision["duration"], "duration")
     start = seconds(max(start, 0), "start")
-    return Segment(str(supervision["id"]), cut, start, max(start, end), supervision.get("speaker"))
+    speaker, text = supervision.get("speaker"), supervision.get("text") or ""
+    return Segment(str(supervision["id"]), cut, start, max(start, end), speaker, text)
 
 
 def _spans(row: Row, channels: dict[int, Recording], said: list[Row]) -> Iterator[Utterance]:

@@ -44,6 +44,7 @@ class Segment(NamedTuple):
     start: float
     end: float
     speaker: Any
+    text: str = ""
 
 
 class Utterance(NamedTuple):

@@ -55,7 +55,9 @@ def planned_from(
     listed = [utterance for utterance in rows if utterance.id is not None]
     speaker, segments = None, []
     if listed[1:] or any(utterance.offset is not None for utterance in listed):
-        segments = [s._replace(speaker=followed(s.speaker)) for u in listed for s in u.segments]
+        segments = [
+            s._replace(speaker=followed(s.speaker), text="") for u in listed for s in u.segments
+        ]
     elif listed:
         speaker = followed(listed[0].speaker)
     return Planned(rows[0].recording, stem, suffixes, speaker, segments)

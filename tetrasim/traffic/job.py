@@ -65,6 +65,18 @@ def _with_durations(utterances: list[Utterance], failures: dict[str, str]) -> li
     return found
 
 
+def _taken_apart(utterance: Utterance) -> Iterator[Utterance]:
+    """The supervisions of a Lhotse cut that has several, since each has its own speaker."""
+    if not utterance.inner:
+        yield utterance
+    for name, _, start, end, speaker, text in utterance.inner:
+        words = [word for word in utterance.words if start <= (word.start + word.end) / 2 < end]
+        is_whole = " ".join(word.text for word in words).split() == text.split()
+        if end > start:
+            span = start, end - start
+            yield Utterance(name, utterance.recording, text, speaker, *span, words=words * is_whole)
+
+
 class TrafficJob(Job):
     """`words` is a CTM file with the times of the listing's words."""
 
@@ -102,7 +114,9 @@ class TrafficJob(Job):
             raise CorpusError(
                 f"{listing}: none of its audio can be read; {min(self._failures.values())}"
             )
-        utterances = with_word_times(listing, utterances, words)
+        utterances = [
+            own for u in with_word_times(listing, utterances, words) for own in _taken_apart(u)
+        ]
         self.timed = sum(bool(utterance.words) for utterance in utterances)
         self._logs: list[Log] = []
         for copy, suffix in enumerate(copy_suffixes("", copies)):
@@ -147,8 +161,8 @@ class TrafficJob(Job):
 
         log = logging.getLogger("tetrasim")
         turns = (turn for each in self._logs for turn in each.turns)
-        if too_long := [turn.id for turn in turns if not listings.fits_a_window(turn)]:
-            log.warning("Too long for %s, without word times: %s", WINDOWS, first_of(too_long))
+        if unfit := [turn.id for turn in turns if not listings.fits_a_window(turn)]:
+            log.warning("Left out of %s (over 30 s, or without text): %s", WINDOWS, first_of(unfit))
         for reason in dict.fromkeys(failures.values()):
             log.error("%s", reason)
         needed = {hash(o.path) for each in self._logs for o in ending.record(each.key).outputs}

@@ -1,5 +1,6 @@
 """What says what is in the logs: a manifest, STM, RTTM, Lhotse's cuts, and windows for Whisper."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -32,6 +33,11 @@ def _seconds(turn: Turn) -> float:
     return round(turn.end - turn.start, 6)
 
 
+def is_untranscribed(turn: Turn) -> bool:
+    """Its empty text must not be taken to mean that nobody speaks."""
+    return bool(turn.speech.pieces) and not turn.speech.text
+
+
 def manifest_rows(written: Written) -> Iterator[Row]:
     """A row for each turn. Its times are those of the speech, and `keyed` those of the transmission."""
     for turn, facts in written.turns:
@@ -49,7 +55,8 @@ def stm_lines(written: Written) -> Iterator[str]:
     """With a label, or a text that begins with a tag would be taken for one."""
     for turn, _ in written.turns:
         who = f"{written.log.key} 1 {one_word(str(turn.speaker))}"
-        yield f"{who} {turn.start:.3f} {turn.end:.3f} <o> {turn.speech.text}".rstrip()
+        text = "IGNORE_TIME_SEGMENT_IN_SCORING" if is_untranscribed(turn) else turn.speech.text
+        yield f"{who} {turn.start:.3f} {turn.end:.3f} <o> {text}".rstrip()
 
 
 def rttm_lines(written: Written) -> Iterator[str]:
@@ -77,7 +84,7 @@ def cut_rows(written: Written, root: Path) -> Iterator[Row]:
 
 
 def fits_a_window(turn: Turn) -> bool:
-    return turn.release - turn.press <= WINDOW_SECONDS
+    return turn.release - turn.press <= WINDOW_SECONDS and not is_untranscribed(turn)
 
 
 def _window_row(name: str, path: str, start: float, end: float, turns: list[Turn]) -> Row:
@@ -107,7 +114,9 @@ def window_rows(written: Written) -> Iterator[Row]:
             continue
         earliest = max(turns[first].press - _MARGIN_SECONDS, turns[first].release - WINDOW_SECONDS)
         start, last = round(max(free_from, earliest), 2), first
-        while last + 1 < len(turns) and turns[last + 1].release - start <= WINDOW_SECONDS:
+        for turn in itertools.islice(turns, first + 1, None):
+            if turn.release - start > WINDOW_SECONDS or not fits_a_window(turn):
+                break
             last += 1
         free_until = turns[last + 1].press if last + 1 < len(turns) else written.output.duration
         end = min(turns[last].release + _MARGIN_SECONDS, free_until, start + WINDOW_SECONDS)

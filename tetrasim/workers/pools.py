@@ -123,9 +123,9 @@ class LocalPool:
 
 
 def spread(
-    pool: Pool, tasks: Iterable[Any], on_death: Callable[[Any], Any]
+    pool: Pool, tasks: Iterable[Any], on_death: Callable[[Any], Any], most: int = _MAX_BATCH
 ) -> Iterator[list[tuple[Any, Any]]]:
-    """Batches of (task, result) as they finish. `tasks` is read only a little ahead.
+    """Batches of at `most` so many (task, result) as they finish. `tasks` is read only a little ahead.
 
     When a worker dies, the tasks that were under way are tried one at a time. One that kills its
     worker again gets the result `on_death(task)`.
@@ -146,7 +146,7 @@ def spread(
                     continue
                 results, seconds = future.result()
                 fitting = int(len(batch) * _BATCH_SECONDS / max(seconds, 1e-6))
-                batch_size = max(1, min(fitting, 2 * batch_size, _MAX_BATCH))
+                batch_size = max(1, min(fitting, 2 * batch_size, most))
                 yield list(zip(batch, results, strict=True))
         elif suspects:
             task = suspects.pop()

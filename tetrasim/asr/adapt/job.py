@@ -21,7 +21,7 @@ from tetrasim.errors import CorpusError
 from tetrasim.settings.names import load_object
 from tetrasim.wording import count, first_of
 
-_MOSTLY = 0.9  # of the utterances have transcripts, or lack them
+_UNCLEAR = 0.1, 0.75  # between these shares of utterances with text, the user must choose
 _CHECKED_SECONDS = 240  # of windows from the held-out speech
 
 
@@ -38,7 +38,7 @@ def _uses_transcripts(utterances: list[Utterance], wanted: bool | None) -> bool:
     with_text = sum(bool(utterance.text.strip()) for utterance in utterances)
     if wanted and not with_text:
         raise CorpusError("the speech has no transcripts")
-    if wanted is None and 1 - _MOSTLY < with_text / len(utterances) < _MOSTLY:
+    if wanted is None and _UNCLEAR[0] < with_text / len(utterances) < _UNCLEAR[1]:
         raise CorpusError(
             f"{with_text:,} of {count(len(utterances), 'utterance')} have text; give --transcripts "
             "to train on those, or --no-transcripts to train on all"

@@ -16,7 +16,7 @@ from tetrasim.asr.whisper import Whisper
 from tetrasim.asr.words import without_tags
 from tetrasim.corpus.listing import Utterance
 from tetrasim.corpus.shelf import load_one
-from tetrasim.errors import SettingError
+from tetrasim.errors import FormatError, SettingError
 
 _TINY_WIDTH = 384  # the rates were chosen for whisper-tiny, and fall in proportion for wider models
 _RATE_WITH_TEXT, _RATE_WITHOUT = 1e-4, 2e-4
@@ -53,6 +53,10 @@ class WhisperLearner(Learner):
         self.kept = 0 if plan.transcripts else _KEPT_WITHOUT_TEXT
         self.normalise = "whisper" if judge.language == "en" else "basic"
         self._tokens = self.model.generation_config
+        if getattr(self._tokens, "no_timestamps_token_id", None) is None:
+            raise FormatError(
+                "its generation_config.json is outdated; copy in that of its original"
+            )
         self._end = judge.tokenizer.eos_token_id
         self._languages: dict[str, int] = getattr(self._tokens, "lang_to_id", None) or {}
         self._language = self._languages.get(f"<|{judge.language or 'en'}|>")

@@ -18,6 +18,7 @@ from tetrasim.storage.text import one_word
 from tetrasim.wording import first_of
 
 _SIDES = {"": "1", "a": "1", "b": "2"}
+_PAUSES = {"sil", "sp"}  # as aligners built on Kaldi or HTK write them
 _SLACK_SECONDS = 0.1  # by which words may reach past their utterance
 
 
@@ -66,7 +67,10 @@ def _letters(text: str) -> str:
 
 def _as_transcribed(timed: Sequence[Word], text: str) -> list[Word] | None:
     """The transcript's own words, with their case and punctuation, if `timed` spells the same."""
-    spelled = [(word, letters) for word in timed if (letters := _letters(word.text))]
+    pauses = _PAUSES - {*words_of(text)}
+    spelled = [
+        (w, letters) for w in timed if (letters := _letters(w.text)) and letters not in pauses
+    ]
     owners = [word for word, letters in spelled for _ in letters]
     tokens = text.split() or [word.text for word, _ in spelled]
     if "".join(map(_letters, tokens)) != "".join(letters for _, letters in spelled):

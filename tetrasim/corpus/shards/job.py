@@ -229,7 +229,9 @@ def run_shards(
         done: dict[str, Receipt] = {}
         how.progress(summary)
         with closing(how.pool(worker, len(mine))) as pool:
-            for batch in spread(pool, mine, worker.died):
+            for batch in spread(
+                pool, mine, worker.died, most=1
+            ):  # a kept one says nothing of the next
                 for shard, (receipt, kept) in batch:
                     _report(summary, done.setdefault(shard.name, receipt), kept)
                 how.progress(summary)

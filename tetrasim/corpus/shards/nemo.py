@@ -17,6 +17,7 @@ from tetrasim.storage.stores import Store
 
 MANIFEST = "tarred_audio_manifest.json"
 _TAR = re.compile(r"(.*/)?audio[^/]*_(\d+)\.tar")
+_NUMBER = re.compile(r"([0-9]{1,9})(\.0)?")
 _SHARDED = "sharded_manifests/manifest_{}.json"
 _FURTHER_ROW = re.compile(r"-sub\d+(?=(\.\w+)?$)")  # of a member with several segments
 
@@ -40,8 +41,9 @@ class TarredNemo(Format):
         packers, parts = dict[int, Any](), dict[int, list[bytes]]()
         for number, line in enumerate(self.lines(manifest), 1):
             with naming(f"{self.store.path(manifest)}, row {number}"):
-                if type(shard := json_object(line).get("shard_id")) is not int:
-                    raise CorpusError("has no shard_id")
+                if not (found := _NUMBER.fullmatch(str(json_object(line).get("shard_id")))):
+                    raise CorpusError("needs a whole number under shard_id")
+            shard = int(found[1])
             if shard not in packers:
                 packers[shard] = zlib.compressobj(1, wbits=10, memLevel=2)
             parts.setdefault(shard, []).append(packers[shard].compress(line + b"\n"))

@@ -6,10 +6,29 @@ from typing import Any
 import numpy as np
 
 from tetrasim.audio.samples import in_blocks
-from tetrasim.codecs.base import UnconcealedCodec
+from tetrasim.codecs.base import Codec, UnconcealedCodec
 from tetrasim.errors import SettingError
 
 _G726_BITRATES = (16000, 24000, 32000, 40000)
+
+
+def encode_with_ffmpeg(
+    codec: Codec, name: str, pcm: np.ndarray, bitrate: int, form: str = "s16", **options: str
+) -> np.ndarray:
+    """A codec's frames from one of FFmpeg's encoders that has a constant bit rate."""
+    import av
+
+    encoder: Any = av.CodecContext.create(name, "w")
+    encoder.sample_rate, encoder.bit_rate = codec.rate, bitrate
+    encoder.layout, encoder.format, encoder.options = "mono", form, options
+    stream = bytearray()
+    for block in in_blocks(pcm):  # one huge frame would take FFmpeg twice as long
+        frame = av.AudioFrame.from_ndarray(block[None], form, "mono")
+        frame.sample_rate = codec.rate
+        stream += b"".join(map(bytes, encoder.encode(frame)))
+    stream += b"".join(map(bytes, encoder.encode(None)))
+    size = len(pcm) // codec.frame_samples * codec.frame_bytes
+    return np.frombuffer(stream, np.uint8, size).reshape(-1, codec.frame_bytes)
 
 
 class _FFmpeg(UnconcealedCodec):
@@ -19,21 +38,8 @@ class _FFmpeg(UnconcealedCodec):
         return {}
 
     def _encode(self, pcm: np.ndarray) -> np.ndarray:
-        import av
-
-        encoder: Any = av.CodecContext.create(self.name, "w")
-        encoder.sample_rate = self.rate
-        encoder.layout = "mono"
-        encoder.format = "s16"
-        encoder.bit_rate = self.frame_bytes * 8 * self.rate // self.frame_samples
-        stream = bytearray()
-        for block in in_blocks(pcm):  # one huge frame would take FFmpeg twice as long
-            frame = av.AudioFrame.from_ndarray(block[None], "s16", "mono")
-            frame.sample_rate = self.rate
-            stream += b"".join(map(bytes, encoder.encode(frame)))
-        stream += b"".join(map(bytes, encoder.encode(None)))
-        size = len(pcm) // self.frame_samples * self.frame_bytes
-        return np.frombuffer(stream, np.uint8, size).reshape(-1, self.frame_bytes)
+        bitrate = self.frame_bytes * 8 * self.rate // self.frame_samples
+        return encode_with_ffmpeg(self, self.name, pcm, bitrate)
 
     def _decode_all(self, frames: np.ndarray) -> np.ndarray:
         import av

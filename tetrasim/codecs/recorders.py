@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import soundfile
 
-from tetrasim.audio.samples import in_blocks, to_pcm
+from tetrasim.audio.samples import to_pcm
+from tetrasim.codecs.adpcm import encode_with_ffmpeg
 from tetrasim.codecs.base import UnconcealedCodec
 from tetrasim.errors import NotInstalledError, SettingError
 
@@ -44,20 +45,7 @@ class Mp3(UnconcealedCodec):
         return f"libavcodec {av.library_versions['libavcodec']}"
 
     def _encode(self, pcm: np.ndarray) -> np.ndarray:
-        import av
-
-        encoder: Any = av.CodecContext.create("libmp3lame", "w")
-        encoder.sample_rate, encoder.bit_rate = self.rate, self._bitrate
-        encoder.layout, encoder.format = "mono", "s16p"
-        encoder.options = {"reservoir": "0"}
-        stream = bytearray()
-        for block in in_blocks(pcm):
-            frame = av.AudioFrame.from_ndarray(block[None], "s16p", "mono")
-            frame.sample_rate = self.rate
-            stream += b"".join(map(bytes, encoder.encode(frame)))
-        stream += b"".join(map(bytes, encoder.encode(None)))
-        size = len(pcm) // self.frame_samples * self.frame_bytes
-        return np.frombuffer(stream, np.uint8, size).reshape(-1, self.frame_bytes)
+        return encode_with_ffmpeg(self, "libmp3lame", pcm, self._bitrate, "s16p", reservoir="0")
 
     def _decode_all(self, frames: np.ndarray) -> np.ndarray:
         import av

@@ -146,6 +146,20 @@ class _Reader:
         return [(value or {}) if self.is_struct else {"bytes": value} for value in values]
 
 
+def _new_audio(name: str, old: Any, sent: Sent) -> Any:
+    if not isinstance(old, dict):
+        return sent.data
+    return old | {"bytes": sent.data, "path": old.get("path") and sent.renamed(old["path"])}
+
+
+def _new_id(name: str, old: Any, sent: Sent) -> Any:
+    return None if old is None else f"{old}{sent.suffix}"
+
+
+def _new_count(name: str, old: Any, sent: Sent) -> Any:
+    return sent.corrected({name: old})[name]
+
+
 class Parquet(Format):
     """A row's id is that in a known column, or else its audio's path, or else its place."""
 
@@ -172,8 +186,9 @@ class Parquet(Format):
         found = []
         for n, (row, file) in enumerate(zip(rows, files, strict=True)):
             name = file.get("path") or f"{shard.name}#{in_shard + n}"
-            size = len(file.get("bytes") or b"") if "bytes" in file else 1
-            problem = _NO_BYTES if not size else TOO_LARGE * (size > MOST_ROW_BYTES)
+            problem = ""
+            if "bytes" in file and not 0 < len(file["bytes"] or b"") <= MOST_ROW_BYTES:
+                problem = TOO_LARGE if file["bytes"] else _NO_BYTES
             member = Member(name, reader.column, group, in_group + n, problem)
             found.append(self.described(name, row, self.audio(shard.name, member)))
         return found
@@ -219,38 +234,30 @@ class Parquet(Format):
                 schema.get_field_index(column), arrow().field(column, arrow().string())
             )
             features.get(column, {})["dtype"] = "string"
-        return (
-            schema.with_metadata(schema.metadata | {b"huggingface": json.dumps(about)})
-            if about
-            else schema
-        )
+        if about:
+            schema = schema.with_metadata(schema.metadata | {b"huggingface": json.dumps(about)})
+        return schema
 
     def _new_batch(
-        self, reader: _Reader, schema: Any, batch: Any, made: list[tuple[int, Row, Sent]]
+        self, reader: _Reader, schema: Any, batch: Any, made: list[tuple[int, Sent]]
     ) -> Any:
-        """`made` has the row that each new one comes from, its old audio, and its new."""
-        rows, own_id = (
-            arrow().array([n for n, *_ in made], "int64"),
-            self.columns(self._roles(reader)).id,
-        )
+        """`made` has the row that each new one comes from, and its audio."""
+        rows = arrow().array([number for number, _ in made], "int64")
+        id_column = self.columns(self._roles(reader)).id if made[0][1].suffix else None
         columns = []
         for field in schema:
+            column = batch.column(field.name)
             if field.name == reader.column:
-                values: list[Any] = [
-                    old
-                    | {"bytes": sent.data, "path": old.get("path") and sent.renamed(old["path"])}
-                    if reader.is_struct
-                    else sent.data
-                    for _, old, sent in made
-                ]
-            elif field.name == own_id and made[0][2].suffix:
-                values = [f"{batch.column(own_id)[n].as_py()}{sent.suffix}" for n, _, sent in made]
+                change = _new_audio
+            elif field.name == id_column:
+                change = _new_id
             elif usual(field.name) in _OF_SAMPLES:
-                old_values = batch.column(field.name).to_pylist()
-                values = [s.corrected({field.name: old_values[n]})[field.name] for n, _, s in made]
+                change = _new_count
             else:
-                columns.append(batch.column(field.name).take(rows))
+                columns.append(column.take(rows))
                 continue
+            old = column.to_pylist()
+            values = [change(field.name, old[number], sent) for number, sent in made]
             columns.append(arrow().array(values, field.type))
         return arrow().RecordBatch.from_arrays(columns, schema=schema)
 
@@ -262,7 +269,7 @@ class Parquet(Format):
                 for batch, utterances in self._batches(shard, reader, None):
                     files = [{}] * len(utterances) if batch is None else reader.files(batch)
                     made = [
-                        (n, old, sent)
+                        (n, sent)
                         for n, (utterance, old) in enumerate(zip(utterances, files, strict=True))
                         for sent in send([utterance], old.get("bytes") or b"")
                     ]

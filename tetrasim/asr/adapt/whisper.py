@@ -20,7 +20,7 @@ from tetrasim.errors import FormatError, SettingError
 
 _TINY_WIDTH = 384  # the rates were chosen for whisper-tiny, and fall in proportion for wider models
 _RATE_WITH_TEXT, _RATE_WITHOUT = 1e-4, 2e-4
-_KEPT_WITHOUT_TEXT = 0.25
+_KEPT_WITHOUT_TEXT = 0.5  # less gains little through the channel, and harms clean speech
 _SILENCE_WEIGHT = 0.05  # of a loss in nats, beside one in the units of the encoder's output
 _STAMP_SECONDS = 0.02  # specified: one step of the encoder's output, and of the time stamps
 _STAMPED_ONE_IN = 3  # windows have time stamps, which long audio is decoded by

@@ -49,13 +49,14 @@ class Decoder:
     channels: int
     expected_samples: int  # by the header, or 0 if it does not say
     knows_length = False  # whether that is exact
+    can_skip = False  # exactly, and without decoding
     warning = ""
 
     def blocks(self) -> Iterator[np.ndarray]:
         raise NotImplementedError
 
     def skip(self, samples: int) -> int:
-        """Before `blocks`, jump ahead if that is exact and quick. Returns how far it went."""
+        """Before `blocks`, jump ahead if it `can_skip`. Returns how far it went."""
         return 0
 
     def close(self) -> None:
@@ -155,14 +156,15 @@ class _Libsndfile(Decoder):
         if count := head[:4] == b"NIST" and re.search(rb"sample_count -i (\d+)", head):
             # Some corpora count the samples of all channels together.
             self.expected_samples = max(sound.frames, int(count[1]) // self.channels)
+        is_plain = sound.subtype.startswith(("PCM_", "FLOAT", "ULAW", "ALAW"))
+        self.can_skip = is_plain and self.expected_samples > 0
         check_size(self.expected_samples, self.channels, self.rate)
         sizes = _SHORT_CHUNK.search(sound.extra_info)
         if sizes and int(sizes[2]) + 1 < int(sizes[1]) < _UNKNOWN_SIZE:
             raise AudioError(_CUT_SHORT)
 
     def skip(self, samples: int) -> int:
-        is_plain = self._sound.subtype.startswith(("PCM_", "FLOAT", "ULAW", "ALAW"))
-        if is_plain and 0 < samples < min(self.expected_samples, self._sound.frames):
+        if self.can_skip and 0 < samples < min(self.expected_samples, self._sound.frames):
             try:
                 self._skipped = self._sound.seek(samples)
             except soundfile.LibsndfileError as error:

@@ -42,6 +42,7 @@ class AudioStream:
         self._started = False
         self.rate, self.channels = self._decoder.rate, self._decoder.channels
         self.expected_samples = self._decoder.expected_samples
+        self.can_skip = self._decoder.can_skip
         self.choose(audio_channel)
 
     def choose(self, audio_channel: int | None) -> None:

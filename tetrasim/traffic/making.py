@@ -1,6 +1,7 @@
 """From a log's script to its audio."""
 
 import hashlib
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -23,6 +24,7 @@ from tetrasim.traffic.talk import Piece
 ALGORITHM = 1  # as for a stage
 _WIDEST_RATE = 16000  # of a log whose radio keeps the rate that it is given
 _CUT_RAMP_SECONDS, _KEY_RAMP_SECONDS = 0.002, 0.004
+_READ_OVER_SECONDS = 10
 Clip = tuple[np.ndarray, int]
 
 
@@ -35,19 +37,30 @@ def _ramped(x: np.ndarray, seconds: float, rate: int) -> np.ndarray:
     return x
 
 
+def _runs(pieces: list[Piece]) -> list[list[Piece]]:
+    """Those that are close enough for reading on to be quicker than jumping."""
+    runs = [pieces[:1]]
+    for before, piece in itertools.pairwise(pieces):
+        if piece.start - before.start - before.seconds > _READ_OVER_SECONDS:
+            runs.append([])
+        runs[-1].append(piece)
+    return runs
+
+
 def _read(recording: Audio, pieces: list[Piece]) -> Iterator[tuple[Piece, Clip | str]]:
     """Each piece's samples, or why there are none. They must be in order."""
     with recording.open() as stream:
         rate = stream.rate
-        spans = [(round(p.start * rate), round((p.start + p.seconds) * rate)) for p in pieces]
-        first, last = spans[0][0], max(end for _, end in spans)
-        tape = Tape(stream.between(first, last), first)
-        for piece, (start, end) in zip(pieces, spans, strict=True):
-            x = tape.take(start, end)
-            if not len(x) or end - start - len(x) > MOST_OVERSHOOT_SECONDS * rate:
-                yield piece, f"{recording.path}: ends before {piece.source} does"
-            else:
-                yield piece, (_ramped(x, _CUT_RAMP_SECONDS, rate), rate)
+        for run in _runs(pieces) if stream.can_skip else [pieces]:
+            spans = [(round(p.start * rate), round((p.start + p.seconds) * rate)) for p in run]
+            first, last = spans[0][0], max(end for _, end in spans)
+            tape = Tape(stream.between(first, last), first)
+            for piece, (start, end) in zip(run, spans, strict=True):
+                x = tape.take(start, end)
+                if not len(x) or end - start - len(x) > MOST_OVERSHOOT_SECONDS * rate:
+                    yield piece, f"{recording.name}: ends before {piece.source} does"
+                else:
+                    yield piece, (_ramped(x, _CUT_RAMP_SECONDS, rate), rate)
 
 
 def _clips(log: Log) -> dict[Piece, Clip | str]:

@@ -9,6 +9,8 @@ _CHUNK_BYTES = 1 << 20
 _OGG_FIRST_PAGE = b"OggS\0\2"
 _OGG_HEADER_BYTES = 27  # the last of which counts the segment sizes that follow
 _FLAC_START = re.compile(rb"fLaC[\0\x80]\0\0\x22")  # the first block is always of 34 bytes
+_REMEMBERED_FROM_BYTES, _MOST_REMEMBERED = 4 << 20, 10_000
+_remembered: dict[tuple[int, ...], list[int]] = {}
 _AMR_STARTS = (b"#!AMR\n", b"#!AMR-WB\n")
 
 
@@ -54,7 +56,7 @@ def _sized_files(file: BinaryIO) -> Iterator[int]:
         start += size
 
 
-def part_starts(file: BinaryIO, head: bytes) -> list[int]:
+def _searched_starts(file: BinaryIO, head: bytes) -> list[int]:
     """Where each part begins that has a header of its own. MPEG audio needs none, and is one part."""
     if head.startswith(_OGG_FIRST_PAGE):
         return list(_ogg_links(file))
@@ -63,3 +65,18 @@ def part_starts(file: BinaryIO, head: bytes) -> list[int]:
     if head.startswith(_AMR_STARTS):
         return list(_places(file, head[: head.index(b"\n") + 1]))
     return list(_sized_files(file)) or [0]
+
+
+def part_starts(file: BinaryIO, head: bytes) -> list[int]:
+    """Where each joined file begins. A large one is searched once, since its segments reopen it."""
+    status = os.fstat(file.fileno())
+    if (
+        status.st_size < _REMEMBERED_FROM_BYTES or not status.st_nlink
+    ):  # a nameless one is not met again
+        return _searched_starts(file, head)
+    key = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    if (starts := _remembered.get(key)) is None:
+        if len(_remembered) >= _MOST_REMEMBERED:
+            _remembered.clear()
+        starts = _remembered[key] = _searched_starts(file, head)
+    return starts

@@ -31,7 +31,7 @@ def load(tmp_path, text, **options):
         (HEAD + 'type = "resample"\nrate = { choice = [] }', "rate: choice needs"),
         (HEAD + 'type = "resample"\nrate = { uniform = [9000, 8000] }', "lower first"),
         (HEAD + 'type = "resample"\nrate = 8000\nprobability = 2', "probability"),
-        (HEAD + 'type = "codec"\nname = "mp3"\nlabel = "air"', "stage air: unknown codec 'mp3'"),
+        (HEAD + 'type = "codec"\nname = "mp9"\nlabel = "air"', "stage air: unknown codec 'mp9'"),
         (HEAD + 'type = "codec"\ncodebooks = "gone.json"', "stage codec: .*gone.json"),
         (HEAD + 'type = "flanger"', "unknown type 'flanger'; choose from resample"),
         (HEAD + "rate = 8000", "stage 1: needs a type"),

@@ -2,15 +2,17 @@
 
 import os
 import re
+import threading
 from collections.abc import Iterator
 from typing import BinaryIO
+
+from cachetools import LRUCache, cached
 
 _CHUNK_BYTES = 1 << 20
 _OGG_FIRST_PAGE = b"OggS\0\2"
 _OGG_HEADER_BYTES = 27  # the last of which counts the segment sizes that follow
 _FLAC_START = re.compile(rb"fLaC[\0\x80]\0\0\x22")  # the first block is always of 34 bytes
 _REMEMBERED_FROM_BYTES, _MOST_REMEMBERED = 4 << 20, 10_000
-_remembered: dict[tuple[int, ...], list[int]] = {}
 _AMR_STARTS = (b"#!AMR\n", b"#!AMR-WB\n")
 
 
@@ -67,16 +69,20 @@ def _searched_starts(file: BinaryIO, head: bytes) -> list[int]:
     return list(_sized_files(file)) or [0]
 
 
+def _identity(file: BinaryIO, _: bytes) -> tuple[int, ...]:
+    status = os.fstat(file.fileno())
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+_remembered_starts = cached(LRUCache(_MOST_REMEMBERED), _identity, threading.Lock())(
+    _searched_starts
+)
+
+
 def part_starts(file: BinaryIO, head: bytes) -> list[int]:
     """Where each joined file begins. A large one is searched once, since its segments reopen it."""
     status = os.fstat(file.fileno())
-    if (
-        status.st_size < _REMEMBERED_FROM_BYTES or not status.st_nlink
-    ):  # a nameless one is not met again
-        return _searched_starts(file, head)
-    key = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-    if (starts := _remembered.get(key)) is None:
-        if len(_remembered) >= _MOST_REMEMBERED:
-            _remembered.clear()
-        starts = _remembered[key] = _searched_starts(file, head)
-    return starts
+    has_name = status.st_nlink > 0  # a temporary file is not met again
+    if has_name and status.st_size >= _REMEMBERED_FROM_BYTES:
+        return _remembered_starts(file, head)
+    return _searched_starts(file, head)

@@ -64,6 +64,11 @@ class Part(NamedTuple):
     name: str
     radio: str | None = None
 
+    @property
+    def spoken(self) -> str:
+        """The part that its logs are made of. Transmissions without speech are in the test's."""
+        return "train" if self.name == "train" else "test"
+
 
 def key_of(*parts: object) -> str:
     """A name in the cache for what depends on just these."""
@@ -125,7 +130,7 @@ class Material:
 
     def _in_logs(self, part: Part) -> Iterator[Utterance]:
         assert part.radio
-        spoken = part._replace(name="train" if part.name == "train" else "test")
+        spoken = part._replace(name=part.spoken)
         copies = self.recipe.traffic_copies if part.name == "train" else 1
         for number, listing in enumerate(self._listings(spoken.name)):
             yield from heard_in_logs(
@@ -166,7 +171,7 @@ class Material:
 
     def speech_key(self, part: Part) -> str:
         if part.radio:
-            source = Part("train" if part.name == "train" else "test")
+            source = Part(part.spoken)
             settings = self.recipe.traffic_copies, digest_files([DEFAULTS])
             return key_of(
                 part.name, self.speech_key(source), self.channel_key(part.radio), settings

@@ -229,9 +229,8 @@ def run_shards(
         done: dict[str, Receipt] = {}
         how.progress(summary)
         with closing(how.pool(worker, len(mine))) as pool:
-            for batch in spread(
-                pool, mine, worker.died, most=1
-            ):  # a kept one says nothing of the next
+            # One at a time, since a shard that is kept says nothing of how long the next takes.
+            for batch in spread(pool, mine, worker.died, most=1):
                 for shard, (receipt, kept) in batch:
                     _report(summary, done.setdefault(shard.name, receipt), kept)
                 how.progress(summary)

@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from tetrasim.corpus.ledger import foreign
 from tetrasim.corpus.state import FORMAT_VERSION, JOB, UNFINISHED, refuse_another, refuse_foreign
 from tetrasim.errors import OutputError
 from tetrasim.storage.stores import Store
@@ -70,10 +71,7 @@ class Receipts:
         ours = earlier.claimed if earlier else []
         for file in files:
             if file not in ours and self.store.stamp(file):
-                raise OutputError(
-                    f"{self.store.path(file)}: is in the way, and tetrasim did not write it; "
-                    "move it elsewhere"
-                )
+                raise foreign(self.store.path(file))
         for file in ours:  # no reader may take what is outdated for a part of the new corpus
             self.store.remove(file)
         self.put(receipt := Receipt(name, files))

@@ -200,6 +200,13 @@ def test_other_commands_read_shards(kind, here):
     assert {r["text"] for r in rows("logs/manifest.jsonl")} - {""} == {r["text"] for r in listed}
 
 
+def test_a_shard_of_bare_samples_is_made_again_for_another_rate(here):
+    put_tar("a.tar", [("u.pcm", np.full(8000, 999, "<i2").tobytes())])
+    for rate in (8000, 16000):
+        cli("corpus", "a.tar", "out", "-c", "narrowband", "--raw-rate", rate)
+        assert reports("out", "manifest")[0]["duration"] == 8000 / rate
+
+
 def test_packed_tars_and_patterns_are_read(here):
     pytest.importorskip("braceexpand")
     for n in range(3):

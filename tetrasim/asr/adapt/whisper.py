@@ -36,7 +36,7 @@ def _as_written(text: str) -> str:
 
 
 class WhisperLearner(Learner):
-    """A `window` below 30 s cuts the encoder to that length, which makes the model as much faster."""
+    """A `window` below 30 s cuts the encoder to that length, which makes the model faster."""
 
     judge: Whisper
 

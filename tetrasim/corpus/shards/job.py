@@ -57,6 +57,7 @@ class _Worker:
                 shard,
                 *map(self.source.store.stamp, shard.files),
                 sorted(self.reading.columns.items()),
+                self.reading.raw_rate,
             ]
         return hashlib.sha256(ascii(facts).encode()).hexdigest()[:24]
 

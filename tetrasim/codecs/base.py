@@ -9,7 +9,7 @@ import numpy as np
 
 from tetrasim.audio.concealment import conceal
 from tetrasim.errors import AudioError, CodecError
-from tetrasim.numerics.arrays import runs
+from tetrasim.numerics.arrays import runs, writable
 
 
 class Option(NamedTuple):
@@ -62,22 +62,26 @@ class Codec(ABC):
         """What the constructor takes after the name."""
         return _options_of(cls.__init__)
 
-    def encode(self, pcm: np.ndarray) -> np.ndarray:
-        """Encode int16 mono samples to one row a frame. Zeros fill up a last, partial frame."""
+    def _whole_frames(self, pcm: np.ndarray) -> np.ndarray:
         if pcm.dtype != np.int16 or pcm.ndim != 1:
             raise AudioError(f"a codec takes int16 mono, not {pcm.dtype} of shape {pcm.shape}")
-        if not len(pcm):
-            return np.zeros((0, self.frame_bytes), np.uint8)
         if missing := -len(pcm) % self.frame_samples:
             pcm = np.pad(pcm, (0, missing))
-        frames = self._encode(np.require(pcm, requirements=["C", "W"]))
+        return writable(pcm, np.int16)
+
+    def encode(self, pcm: np.ndarray) -> np.ndarray:
+        """Encode int16 mono samples to one row a frame. Zeros fill up a last, partial frame."""
+        pcm = self._whole_frames(pcm)
+        if not len(pcm):
+            return np.zeros((0, self.frame_bytes), np.uint8)
+        frames = self._encode(pcm)
         shape = len(pcm) // self.frame_samples, self.frame_bytes
         return self._checked("encoder", frames, np.uint8, shape)
 
     def decode(self, frames: np.ndarray, lost: np.ndarray | None = None) -> np.ndarray:
         """Decode to int16 samples, `delay` late. Frames flagged in `lost` are concealed."""
-        frames = np.require(frames, np.uint8, ["C", "W"])
-        lost = np.zeros(len(frames), bool) if lost is None else np.require(lost, bool, ["C", "W"])
+        frames = writable(frames, np.uint8)
+        lost = np.zeros(len(frames), bool) if lost is None else writable(lost, bool)
         if frames.shape[1:] != (self.frame_bytes,) or lost.shape != frames.shape[:1]:
             raise AudioError(
                 f"{self.name} takes rows of {self.frame_bytes} bytes and one flag for each, "
@@ -87,6 +91,10 @@ class Codec(ABC):
             return np.zeros(0, np.int16)
         pcm = self._decode(frames, lost)
         return self._checked("decoder", pcm, np.int16, (len(frames) * self.frame_samples,))
+
+    def round_trip(self, pcm: np.ndarray) -> np.ndarray:
+        """What `decode` makes of what `encode` gives. A codec may have a faster way to that."""
+        return self.decode(self.encode(pcm))
 
     def _checked(self, half: str, y: Any, kind: type, shape: tuple[int, ...]) -> np.ndarray:
         if isinstance(y, np.ndarray) and y.dtype == kind and y.shape == shape:

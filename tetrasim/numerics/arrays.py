@@ -1,11 +1,18 @@
 """Cutting, padding and framing one-dimensional arrays."""
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 
 def round_up(count: int, multiple: int) -> int:
     """The first multiple that is not below `count`."""
     return -(-count // multiple) * multiple
+
+
+def writable(x: ArrayLike, kind: DTypeLike) -> np.ndarray:
+    """A contiguous array that kernels take, copied only if need be. `np.require` is far slower."""
+    array = np.asarray(x, kind, order="C")
+    return array if array.flags.writeable else array.copy()
 
 
 def padded(x: np.ndarray, before: int, length: int) -> np.ndarray:

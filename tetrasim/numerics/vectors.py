@@ -217,6 +217,26 @@ largest = _reduction(_prefer(">"))
 smallest = _reduction(_prefer("<"))
 
 
+def fold_pair(size: int) -> Any:
+    """Make a function that does one round of `total` for many sums at once.
+
+    Its two vectors hold groups of `size` lanes. It adds the halves of each group, and gives the
+    first one's smaller groups, then the second one's.
+    """
+    halves = [lane // (size // 2) % 2 for lane in range(2 * LANES)]
+    low = [lane for lane, half in enumerate(halves) if half == 0]
+    high = [lane for lane, half in enumerate(halves) if half == 1]
+
+    @_primitive
+    def folded(_: Any, a: Any, b: Any) -> Any:
+        def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+            return builder.fadd(_shuffle(builder, *values, low), _shuffle(builder, *values, high))
+
+        return a(a, b), emit
+
+    return folded
+
+
 def _mask_query(answer: Any) -> Any:
     @_primitive
     def query(_: Any, mask: Any) -> Any:
@@ -238,7 +258,6 @@ def _last(builder: Any, bits: Any, _: int) -> Any:
 
 
 as_bits = _mask_query(lambda _, bits, __: bits)  # lane 0 is the lowest bit
-count_set = _mask_query(lambda builder, bits, _: builder.ctpop(bits))
 # With no lane set, these two still give a lane, so that their result is always a safe index.
 first_set = _mask_query(_first)
 last_set = _mask_query(_last)
@@ -300,6 +319,7 @@ def _stack(element: Any, *, cleared: bool) -> Any:
 floats = _stack(types.float32, cleared=False)
 zeros = _stack(types.float32, cleared=True)
 integers = _stack(types.int32, cleared=False)
+octets = _stack(types.uint8, cleared=False)
 vectors = _stack(_Floats(LANES), cleared=False)
 zero_vectors = _stack(_Floats(LANES), cleared=True)
 
@@ -338,6 +358,17 @@ def store(_: Any, pointer: Any, vector: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(pointer, vector), emit
+
+
+@_primitive
+def store_octets(_: Any, pointer: Any, eight: Any) -> Any:
+    """Write the eight bytes of a 64-bit number, wherever the pointer is."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        builder.store(values[1], builder.bitcast(values[0], _INT.as_pointer()), align=1)
+        return context.get_dummy_value()
+
+    return types.none(pointer, types.int64), emit
 
 
 _HALF = LANES // 2

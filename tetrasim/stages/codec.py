@@ -69,12 +69,14 @@ class CodecStage(Stage, frozen=True, kw_only=True, dict=True):
         codec = self.codec
         context.clipped_samples = limit(x)
         frame_count = -(-(len(x) + codec.delay) // codec.frame_samples)
-        frames = codec.encode(to_pcm(x, frame_count * codec.frame_samples))
-        lost = None
+        pcm = to_pcm(x, frame_count * codec.frame_samples)
         if self.link:
-            frames, lost, context.events = self.link.transmit(frames, codec, context.rng)
+            frames, lost, context.events = self.link.transmit(codec.encode(pcm), codec, context.rng)
             context.note_losses(lost, codec.frame_samples, codec.delay)
-        pcm = codec.decode(frames, lost)[codec.delay : codec.delay + len(x)]
+            pcm = codec.decode(frames, lost)
+        else:
+            pcm = codec.round_trip(pcm)
+        pcm = pcm[codec.delay : codec.delay + len(x)]
         if peak(pcm) >= FULL_SCALE - 1:  # the decoder's own limiter was at work
             context.clipped_samples += int(np.count_nonzero((pcm == 32767) | (pcm == -32768)))
         return to_float(pcm)

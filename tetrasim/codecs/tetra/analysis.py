@@ -69,25 +69,29 @@ _later_1, _later_2, _later_4, _later_8 = (
     rearrange(max(lane - lanes, -1) for lane in range(LANES)) for lanes in (1, 2, 4, 8)
 )
 _last_lane = rearrange([LANES - 1] * LANES)
-_frame_before = merge(range(BLOCK - 1, 2 * BLOCK - 1))
+_lane_before = merge(range(BLOCK - 1, 2 * BLOCK - 1))
+
+
+@inline
+def _audible(x: Vector) -> Vector:
+    return where(abs(x) < _INAUDIBLE, 0, x)
 
 
 @step
-def remove_dc(x: Pointer, count: int, s: Pointer) -> None:
-    """s(n) = (x(n) - x(n-1)) / 2 + pole * s(n-1), continuing from x[-1] and s[-1]."""
+def remove_dc(x: Pointer, before: int, count: int, s: Pointer) -> None:
+    """s(n) = (x(n) - x(n-1)) / 2 + pole * s(n-1), continuing from x(-1) = `before` and s[-1]."""
     decay = load(address(_DC_DECAY), LANES)
-    carried = fill(s[-1], LANES)
+    earlier, carried = fill(before, LANES), fill(s[-1], LANES)
     for n in range(0, count, LANES):
         # The recursion over 16 samples, in four doublings.
-        run = 0.5 * (load(x + n, LANES) - load(x + n - 1, LANES))
+        now = load(x + n, LANES)
+        run = 0.5 * (now - _lane_before(earlier, now))
         run += _DC_DECAY[0] * _later_1(run)
         run += _DC_DECAY[1] * _later_2(run)
         run += _DC_DECAY[3] * _later_4(run)
         run += _DC_DECAY[7] * _later_8(run)
-        run += decay * carried
-        run = where(abs(run) < _INAUDIBLE, 0, run)
-        store(s + n, run)
-        carried = _last_lane(run)
+        store(s + n, _audible(run + decay * carried))
+        earlier, carried = now, _audible(_last_lane(run) + _DC_DECAY[LANES - 1] * carried)
 
 
 @step
@@ -144,7 +148,7 @@ def find_lsp(s: Pointer, track: Pointer, latest: Pointer) -> None:
 def _hand_on(ends: Pointer, count: int, kept: Pointer, past: Pointer) -> None:
     """Make the end of each frame the past of the next, and keep it for the next block."""
     for n in range(count):
-        past[n] = _frame_before(kept[n], ends[n])
+        past[n] = _lane_before(kept[n], ends[n])
         kept[n] = ends[n]
 
 

@@ -10,6 +10,8 @@ from tetrasim.codecs.tetra.encoder import UNQUANTISED, encode
 from tetrasim.codecs.tetra.frames import TetraFrames
 from tetrasim.storage.files import AnyPath
 
+_UNHEARD = np.zeros(0, np.int16)
+
 
 class Tetra(TetraFrames):
     """Our TETRA codec, with `codebooks` as `load_codebooks` takes them."""
@@ -24,13 +26,20 @@ class Tetra(TetraFrames):
     def options(cls) -> dict[str, Option]:
         return {"codebooks": Option(CodebookSource, required=False)}
 
-    def analyse(self, pcm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def analyse(
+        self, pcm: np.ndarray, heard: np.ndarray = _UNHEARD
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Each whole frame's bits, and the values that its codebook rows stand for."""
         frames = len(pcm) // FRAME
         bits = np.empty((frames, FRAME_BITS), np.uint8)
         unquantised = np.empty((frames, UNQUANTISED), np.float32)
-        encode(pcm, self.codebooks.lsp, self.codebooks.gain_columns, bits, unquantised)
+        encode(pcm, self.codebooks.lsp, self.codebooks.gain_columns, bits, unquantised, heard)
         return bits, unquantised
+
+    def round_trip(self, pcm: np.ndarray) -> np.ndarray:
+        pcm = self._whole_frames(pcm)
+        self.analyse(pcm, heard := np.empty_like(pcm))
+        return heard
 
     def fingerprint(self) -> str:
         return self.codebooks.digest()

@@ -20,3 +20,4 @@ PITCH, PULSES, SIGN, SHIFT, GAIN = range(SUBFRAME_FIELDS)
 BLOCK = 16
 WIDE = 64
 PADDED = 2 * WIDE  # a wide vector behind as many zeros, so that it can be read late
+QUARTERS = 4  # registers that a wide vector fills

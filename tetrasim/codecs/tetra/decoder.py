@@ -12,13 +12,14 @@ from tetrasim.codecs.tetra.constants import (
     HISTORY,
     LSP_FIELDS,
     ORDER,
+    PADDED,
     PITCH,
     SUBFRAME,
     SUBFRAME_FIELDS,
     SUBFRAMES,
     WIDE,
 )
-from tetrasim.codecs.tetra.filters import all_pole, to_rows
+from tetrasim.codecs.tetra.filters import all_pole, to_rows, write_pcm
 from tetrasim.codecs.tetra.gains import (
     decode_energies,
     fade_energies,
@@ -35,11 +36,7 @@ from tetrasim.numerics.vectors import (
     Pointer,
     address,
     floats,
-    floor,
     integers,
-    load,
-    maximum,
-    minimum,
     store,
     zero_vectors,
     zeros,
@@ -48,11 +45,11 @@ from tetrasim.numerics.vectors import (
 _INITIAL_LAG = 3 * 60
 
 # A *plan* holds all that a subframe needs and that follows from the LSPs alone.
-_F = 0  # shaping response
-_A = WIDE  # coefficients of A(z)
-_FILTER_GAIN = _A + LANES - 1
-_PLAN = _FILTER_GAIN + 1
-_PLANS = SUBFRAMES * BLOCK * _PLAN
+_A = 0  # coefficients of A(z)
+_FILTER_GAIN = LANES - 1
+_F = LANES  # shaping response
+_PLAN = _F + WIDE
+_PLAN_ROOM = WIDE + SUBFRAMES * BLOCK * _PLAN  # `add_echoes` reads before the first
 
 _SIGNAL_ROOM = HISTORY + BLOCK * FRAME + WIDE
 _TRACK_ROOM = 2 * ORDER
@@ -61,13 +58,13 @@ _FIELD_ROOM = (1 + BLOCK) * FIELDS
 
 @step
 def _plan_subframes(track: Pointer, plans: Pointer) -> None:
-    """Write a plan for each subframe of a block: all first subframes, then all second ones..."""
+    """Write a plan for each subframe of a block, in the order of time."""
     plan = zero_vectors(_PLAN)
     for j in range(SUBFRAMES):
         interpolate(track, j, plan + _A)
         shaping_response(plan + _A, plan + _F)
         plan[_FILTER_GAIN] = synthesis_gain(plan + _A)
-        to_rows(plan, _PLAN, plans + j * BLOCK * _PLAN)
+        to_rows(plan, _PLAN, plans + j * _PLAN, SUBFRAMES * _PLAN)
 
 
 @kernel
@@ -87,7 +84,8 @@ def decode(
     block_fields = integers(_FIELD_ROOM) + FIELDS  # preceded by those of the frame before
     for i in range(-FIELDS, 0):
         block_fields[i] = 0
-    track, plans = zero_vectors(_TRACK_ROOM), floats(_PLANS)
+    track, plans = zero_vectors(_TRACK_ROOM), floats(_PLAN_ROOM) + WIDE
+    shaped_f = zeros(PADDED) + WIDE
     lag = first_lag = _INITIAL_LAG
 
     for first in range(0, len(bits), BLOCK):
@@ -113,17 +111,16 @@ def decode(
                     first_lag = lag if j == 0 else first_lag
                     decode_energies(energies, address(gain_columns), fields[GAIN])
 
-                plan = plans + (j * BLOCK + frame) * _PLAN
+                plan = plans + (frame * SUBFRAMES + j) * _PLAN
                 now = frame * FRAME + j * SUBFRAME
+                add_echoes(plan + _F, whole(lag), shaped_f)
                 v = adaptive_vector(excitation + now, lag)
-                c = place_pulses(add_echoes(load(plan + _F, WIDE), whole(lag)), fields)
+                c = place_pulses(shaped_f, fields)
                 pitch_gain, pulse_gain = gains(energies, unit_energies(plan[_FILTER_GAIN], v, c))
                 store(excitation + now, pitch_gain * v + pulse_gain * c)
                 all_pole(plan + _A, excitation + now, speech + now)
 
-        for n in range(0, frames * FRAME, LANES):
-            rounded = floor(2 * load(speech + n, LANES) + 0.5)  # the encoder halved its input
-            store(address(pcm) + (first * FRAME + n), minimum(maximum(rounded, -32768), 32767))
+        write_pcm(speech, frames * FRAME, address(pcm) + first * FRAME)
         for n in range(-HISTORY, 0):
             excitation[n] = excitation[BLOCK * FRAME + n]
             speech[n] = speech[BLOCK * FRAME + n]

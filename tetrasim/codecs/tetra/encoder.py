@@ -14,6 +14,7 @@ from tetrasim.codecs.tetra.constants import (
     LOOKAHEAD,
     LSP_FIELDS,
     ORDER,
+    PADDED,
     PITCH,
     SUBFRAME,
     SUBFRAME_FIELDS,
@@ -21,6 +22,7 @@ from tetrasim.codecs.tetra.constants import (
     WIDE,
 )
 from tetrasim.codecs.tetra.filters import (
+    all_pole,
     all_zero,
     convolve,
     dot,
@@ -29,6 +31,7 @@ from tetrasim.codecs.tetra.filters import (
     respond,
     to_lanes,
     to_rows,
+    write_pcm,
 )
 from tetrasim.codecs.tetra.gains import (
     MAX_PITCH_GAIN,
@@ -41,7 +44,8 @@ from tetrasim.codecs.tetra.gains import (
 )
 from tetrasim.codecs.tetra.lsp import INITIAL_LSP, decode_lsp, interpolate, nearest_rows
 from tetrasim.codecs.tetra.pitch import adaptive_vector, encode_lag, search_lag, whole
-from tetrasim.codecs.tetra.pulses import add_echoes, place_pulses, search_pulses, shaping_response
+from tetrasim.codecs.tetra.pulse_search import search_pulses
+from tetrasim.codecs.tetra.pulses import add_echoes, place_pulses, shaping_response
 from tetrasim.numerics.jit import inline, kernel, step
 from tetrasim.numerics.vectors import (
     LANES,
@@ -67,11 +71,12 @@ _ERROR_WEIGHTING = powers(0.85)
 
 # A *plan* holds all that a subframe's search needs and that earlier decisions cannot change.
 _RESIDUAL = 0
-_H = WIDE  # impulse response of H(z) = 1/A(z/0.85)
-_F = 2 * WIDE  # shaping response
-_HF = 3 * WIDE  # their convolution
-_POLES = 4 * WIDE  # coefficients of A(z/0.85), then zeros
-_FILTER_GAIN = _POLES + 2 * LANES - 1
+_POLES = WIDE  # coefficients of A(z/0.85), then zeros
+_H = _POLES + 2 * LANES  # impulse response of H(z) = 1/A(z/0.85)
+_F = _H + WIDE  # shaping response
+_HF = _F + WIDE  # their convolution
+_A = _HF + WIDE  # coefficients of A(z)
+_FILTER_GAIN = _A + LANES - 1
 _PLAN = _FILTER_GAIN + 1
 _PLANS = SUBFRAMES * BLOCK * _PLAN
 
@@ -88,8 +93,9 @@ _widen = rearrange(n if n < LANES else -1 for n in range(WIDE))
 
 @step
 def _plan_subframes(s: Pointer, track: Pointer, plans: Pointer) -> None:
-    """Write a plan for each subframe of a block: all first subframes, then all second ones..."""
-    a, plan = vectors(_TERMS), zero_vectors(_PLAN)
+    """Write a plan for each subframe of a block, in the order of time."""
+    plan = zero_vectors(_PLAN)
+    a = plan + _A
     for j in range(SUBFRAMES):
         interpolate(track, j, a)
         all_zero(a, s + j * SUBFRAME, plan + _RESIDUAL)
@@ -98,7 +104,7 @@ def _plan_subframes(s: Pointer, track: Pointer, plans: Pointer) -> None:
         shaping_response(a, plan + _F)
         respond(plan + _POLES, plan + _F, SUBFRAME, plan + _HF)
         plan[_FILTER_GAIN] = synthesis_gain(a)
-        to_rows(plan, _PLAN, plans + j * BLOCK * _PLAN)
+        to_rows(plan, _PLAN, plans + j * _PLAN, SUBFRAMES * _PLAN)
 
 
 @inline
@@ -107,7 +113,9 @@ def _target(plan: Pointer, error: Pointer) -> Vector:
     ringing = fill(0, LANES)  # the input that has the same effect as that memory
     for i in range(1, ORDER + 1):
         ringing -= error[SUBFRAME - i] * load(plan + (_POLES + i), LANES)
-    return convolve(load(plan + _H, WIDE), load(plan + _RESIDUAL, WIDE) + _widen(ringing))
+    x = floats(WIDE)
+    store(x, load(plan + _RESIDUAL, WIDE) + _widen(ringing))
+    return convolve(plan + _H, x)
 
 
 @step
@@ -123,22 +131,25 @@ def _encode_subframe(
     gain_errors: Pointer,
 ) -> int:
     """Choose the pulses and gains, move `u`, `error` and `energies` on, and return the lag."""
-    h = load(plan + _H, WIDE)
     store(u, load(plan + _RESIDUAL, WIDE))
     t = _target(plan, error)
+    lag = search_lag(u, t, plan + _H, subframe, centre)
 
-    lag = search_lag(u, t, h, subframe, centre)
+    # Stored well before they are read late, or the processor would stall on them.
+    shaped_h, shaped_f = zeros(PADDED) + WIDE, zeros(PADDED) + WIDE
+    add_echoes(plan + _HF, whole(lag), shaped_h)
+    add_echoes(plan + _F, whole(lag), shaped_f)
+
     v = adaptive_vector(u, lag)
-    y = convolve(h, v)
+    y = convolve(plan + _H, u)
     y_energy = dot(y, y)
     pitch_gain = dot(t, y) / y_energy if y_energy > 0 else MAX_PITCH_GAIN
     pitch_gain = min(max(pitch_gain, 0.0), MAX_PITCH_GAIN)
     rest = t - pitch_gain * y
 
-    shaped_h = add_echoes(load(plan + _HF, WIDE), whole(lag))
     search_pulses(rest, shaped_h, fields)
     z = place_pulses(shaped_h, fields)
-    c = place_pulses(add_echoes(load(plan + _F, WIDE), whole(lag)), fields)
+    c = place_pulses(shaped_f, fields)
     pulse_gain = max(0.0, dot(rest, z) / dot(z, z))
 
     units = unit_energies(plan[_FILTER_GAIN], v, c)
@@ -168,9 +179,14 @@ def encode(
     gain_columns: np.ndarray,
     bits: np.ndarray,
     unquantised: np.ndarray,
+    heard: np.ndarray,
 ) -> None:
-    """Encode int16 `pcm` (frames * 240) to `bits` (frames, 137) and `unquantised` (frames, 18)."""
-    x, speech = zeros(_SPEECH_ROOM) + _PAST, zeros(_SPEECH_ROOM) + _PAST
+    """Encode int16 `pcm` (frames * 240) to `bits` (frames, 137) and `unquantised` (frames, 18).
+
+    Unless it is empty, `heard` gets what the decoder would make of these bits. The encoder has the
+    decoder's excitation already, so that costs only the synthesis filter.
+    """
+    speech, synthesis = zeros(_SPEECH_ROOM) + _PAST, zeros(_SPEECH_ROOM) + _PAST
     excitation = zeros(_EXCITATION_ROOM) + HISTORY
     error = zeros(WIDE)
     energies = zeros(2)
@@ -187,9 +203,8 @@ def encode(
     for first in range(0, len(bits), BLOCK):
         # In a short last block the spare lanes work on old samples, and are ignored.
         frames = min(BLOCK, len(bits) - first)
-        for n in range(0, frames * FRAME, LANES):
-            store(x + n, load(address(pcm) + (first * FRAME + n), LANES))
-        remove_dc(x, frames * FRAME, speech)
+        before = pcm[first * FRAME - 1] if first else 0
+        remove_dc(address(pcm) + first * FRAME, before, frames * FRAME, speech)
         to_lanes(speech - _PAST, FRAME, _SPAN, lanes)
 
         find_lsp(s, track, latest)
@@ -207,23 +222,28 @@ def encode(
             centre, first_lag = int(open_loop[frame]), 0
             for j in range(SUBFRAMES):
                 fields = block_fields + (frame * FIELDS + LSP_FIELDS + j * SUBFRAME_FIELDS)
+                plan, now = plans + (frame * SUBFRAMES + j) * _PLAN, frame * FRAME + j * SUBFRAME
                 lag = _encode_subframe(
-                    plans + (j * BLOCK + frame) * _PLAN,
+                    plan,
                     j,
                     centre,
-                    excitation + (frame * FRAME + j * SUBFRAME),
+                    excitation + now,
                     error,
                     energies,
                     address(gain_columns),
                     fields,
                     wanted + (ORDER + 2 * j),
                 )
+                if len(heard):
+                    all_pole(plan + _A, excitation + now, synthesis + now)
                 if j == 0:
                     centre, first_lag = whole(lag), lag
                 fields[PITCH] = encode_lag(lag, j, first_lag)
             pack(block_fields + frame * FIELDS, address(bits) + (first + frame) * FRAME_BITS)
 
-        x[-1] = x[BLOCK * FRAME - 1]
+        if len(heard):
+            write_pcm(synthesis, frames * FRAME, address(heard) + first * FRAME)
+        store(synthesis - _PAST, load(synthesis + (BLOCK * FRAME - _PAST), _PAST))
         store(speech - _PAST, load(speech + (BLOCK * FRAME - _PAST), _PAST))
         for n in range(-HISTORY, 0):
             excitation[n] = excitation[BLOCK * FRAME + n]

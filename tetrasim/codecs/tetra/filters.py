@@ -6,25 +6,26 @@ to vectors with one frame in each lane. In a wide vector, the four lanes past th
 
 import numpy as np
 
-from tetrasim.codecs.tetra.constants import BLOCK, ORDER, PADDED, SUBFRAME, WIDE
+from tetrasim.codecs.tetra.constants import BLOCK, ORDER, QUARTERS, SUBFRAME, WIDE
 from tetrasim.numerics.jit import inline, step
 from tetrasim.numerics.vectors import (
     LANES,
     Pointer,
     Vector,
     as_floats,
-    fill,
-    floats,
+    floor,
     load,
+    maximum,
+    minimum,
     rearrange,
     store,
     total,
     transpose,
     zero_vectors,
-    zeros,
 )
 
 _ROOM = ORDER + WIDE
+_SUMS_ROOM = QUARTERS * QUARTERS
 
 
 def powers(gamma: float) -> np.ndarray:
@@ -78,15 +79,15 @@ def respond(a: Pointer, x: Pointer, count: int, response: Pointer) -> None:
 
 
 @step
-def to_rows(lanes: Pointer, count: int, rows: Pointer) -> None:
-    """Turn `count` vectors (a multiple of 16) into one row of `count` numbers for each frame."""
+def to_rows(lanes: Pointer, count: int, rows: Pointer, stride: int) -> None:
+    """Turn `count` vectors (a multiple of 16) into a row for each frame, `stride` apart."""
     for n in range(0, count, LANES):
-        transpose(as_floats(lanes + n), BLOCK, rows + n, count)
+        transpose(as_floats(lanes + n), BLOCK, rows + n, stride)
 
 
 @step
 def to_lanes(rows: Pointer, stride: int, count: int, lanes: Pointer) -> None:
-    """The inverse of `to_rows`, for rows that start `stride` apart and may overlap."""
+    """The inverse of `to_rows`, for rows that may overlap."""
     for n in range(0, count, LANES):
         transpose(rows + n, stride, as_floats(lanes + n), BLOCK)
 
@@ -98,7 +99,6 @@ def delay(samples: int) -> Vector:
 
 trim = delay(0)
 reverse = rearrange(SUBFRAME - 1 - n if n < SUBFRAME else -1 for n in range(WIDE))
-_delay_16, _delay_32, _delay_48 = delay(16), delay(32), delay(48)
 
 
 @inline
@@ -107,18 +107,27 @@ def dot(a: Vector, b: Vector) -> float:
     return total(a * b)
 
 
+@inline
+def convolve(h: Pointer, x: Pointer) -> Vector:
+    """The first 60 samples of h * x. There must be 16 zeros before `h`."""
+    # Row j of `sums` is what quarter j of x brings to the output. Taps 16 apart share their loads.
+    sums = zero_vectors(_SUMS_ROOM)
+    for n in range(LANES):
+        for j in range(QUARTERS):
+            for i in range(QUARTERS):
+                if i + j < QUARTERS:
+                    sums[j * QUARTERS + i + j] += x[j * LANES + n] * load(
+                        h + (i * LANES - n), LANES
+                    )
+    rows = as_floats(sums)
+    first_half = load(rows, WIDE) + load(rows + WIDE, WIDE)
+    second_half = load(rows + 2 * WIDE, WIDE) + load(rows + 3 * WIDE, WIDE)
+    return trim(first_half + second_half)
+
+
 @step
-def convolve(h: Vector, x: Vector) -> Vector:
-    """The first 60 samples of h * x."""
-    padded, taps = zeros(PADDED) + WIDE, floats(WIDE)
-    store(padded, h)
-    store(taps, x)
-    # Taps 16 apart share one shifted copy of h; their sums are moved into place at the end.
-    y0 = y16 = y32 = y48 = fill(0, WIDE)
-    for n in range(16):
-        shifted = load(padded - n, WIDE)
-        y0 += taps[n] * shifted
-        y16 += taps[n + 16] * shifted
-        y32 += taps[n + 32] * shifted
-        y48 += taps[n + 48] * shifted
-    return (trim(y0) + _delay_16(y16)) + (_delay_32(y32) + _delay_48(y48))
+def write_pcm(speech: Pointer, count: int, pcm: Pointer) -> None:
+    """Round and limit what the synthesis filter gave."""
+    for n in range(0, count, LANES):
+        rounded = floor(2 * load(speech + n, LANES) + 0.5)  # the encoder halved its input
+        store(pcm + n, minimum(maximum(rounded, -32768), 32767))

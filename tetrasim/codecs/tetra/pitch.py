@@ -14,15 +14,18 @@ from tetrasim.numerics.vectors import (
     Pointer,
     Vector,
     address,
+    fill,
     floats,
+    fold_pair,
     largest,
     last_set,
     load,
+    rearrange,
     sqrt,
     store,
+    vectors,
     where,
     zero_vectors,
-    zeros,
 )
 
 _SHORTEST, _LONGEST = 20, 143
@@ -32,7 +35,8 @@ _FIRST_CANDIDATES, _LATER_CANDIDATES = 5, 10
 _MARGIN = 4  # half the length of the correlation's interpolator
 _REACH = 16  # half the length of the excitation's interpolator
 _SCORE_TAPS = 2 * _MARGIN
-_SCORE_ROOM = 32
+_SCORES_AT_ONCE = LANES // 2
+_MOST_SCORES = 3 * _SCORES_AT_ONCE
 _PARTIAL_SUMS = 4
 _LANE_NUMBERS = np.arange(LANES, dtype=np.float32)
 
@@ -46,6 +50,11 @@ def _interpolator(half: int, fraction: float) -> np.ndarray:
 _EXCITATION_TAPS = np.array([_interpolator(_REACH, thirds / 3) for thirds in (1, 2)])
 _CORRELATION_TAPS = np.array([_interpolator(_MARGIN, thirds / 3) for thirds in (1, 2)])
 _delay_1 = delay(1)
+_fold_16, _fold_8, _fold_4, _fold_2 = (fold_pair(size) for size in (16, 8, 4, 2))
+_quarter_0, _quarter_1, _quarter_2, _quarter_3 = (
+    rearrange(range(n, n + LANES)) for n in range(0, WIDE, LANES)
+)
+_matches, _energies = rearrange(range(0, LANES, 2)), rearrange(range(1, LANES, 2))
 
 
 @inline
@@ -95,25 +104,41 @@ def adaptive_vector(u: Pointer, lag: int) -> Vector:
     return trim(load(u, WIDE))
 
 
-@step
-def search_lag(u: Pointer, t: Vector, h: Vector, subframe: int, centre: int) -> int:
+@inline
+def _fold_wide(x: Vector) -> Vector:
+    return (_quarter_0(x) + _quarter_2(x)) + (_quarter_1(x) + _quarter_3(x))
+
+
+@inline
+def _score_lags(u: Pointer, t: Vector, h: Pointer, start: int, count: int, scores: Pointer) -> None:
+    """N(k) = <t, y_k> / sqrt(<y_k, y_k>), where y_k is the filtered excitation at lag start + k."""
+    # The sums of all lags are finished together, which takes a third of the work.
+    halves = vectors(_MOST_SCORES)
+    for k in range(_FIRST_CANDIDATES + 2 * _MARGIN, _MOST_SCORES):
+        halves[k] = fill(0, LANES)
+    y, response = convolve(h, u - start), load(h, WIDE)
+    for k in range(count):
+        halves[k] = _fold_16(_fold_wide(t * y), _fold_wide(y * y))
+        y = _delay_1(y) + u[-(start + k + 1)] * response  # y_k(n) = y_{k-1}(n-1) + u(-k) h(n)
+
+    for k in range(0, _MOST_SCORES, _SCORES_AT_ONCE):
+        first = _fold_4(_fold_8(halves[k], halves[k + 1]), _fold_8(halves[k + 2], halves[k + 3]))
+        last = _fold_4(_fold_8(halves[k + 4], halves[k + 5]), _fold_8(halves[k + 6], halves[k + 7]))
+        sums = _fold_2(first, last)
+        match, energy = _matches(sums), _energies(sums)
+        store(scores + k, where(energy > 0, match / sqrt(energy), 0))
+
+
+@inline
+def search_lag(u: Pointer, t: Vector, h: Pointer, subframe: int, centre: int) -> int:
     """The lag near `centre` (whole samples) whose filtered excitation best matches the target.
 
     From time 0 on, `u` must hold the residual as a stand-in for the excitation.
     """
     candidates = _FIRST_CANDIDATES if subframe == 0 else _LATER_CANDIDATES
     start = _window_start(centre, candidates) - _MARGIN
-
-    # N(k) = <t, y_k> / sqrt(<y_k, y_k>),  y_k(n) = y_{k-1}(n-1) + u(-k) h(n)
-    matches = zeros(_SCORE_ROOM)
-    energies = zeros(_SCORE_ROOM)
-    scores = floats(_SCORE_ROOM)
-    y = convolve(h, load(u - start, WIDE))
-    for k in range(candidates + 2 * _MARGIN):
-        matches[k], energies[k] = dot(t, y), dot(y, y)
-        y = _delay_1(y) + u[-(start + k + 1)] * h
-    energy = load(energies, _SCORE_ROOM)
-    store(scores, where(energy > 0, load(matches, _SCORE_ROOM) / sqrt(energy), 0))
+    scores = floats(_MOST_SCORES)
+    _score_lags(u, t, h, start, candidates + 2 * _MARGIN, scores)
 
     eligible = load(address(_LANE_NUMBERS), LANES) < candidates
     contenders = where(eligible, load(scores + _MARGIN, LANES), -np.inf)

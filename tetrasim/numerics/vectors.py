@@ -165,6 +165,14 @@ def fill(_: Any, number: Any, width: Any) -> Any:
 # Across lanes
 
 
+def _hidden_zeros(builder: Any, kind: _Vector) -> Any:
+    """Zeros that LLVM cannot see. Known ones make it choose vexpandps, which is slow on AMD."""
+    nothing = builder.asm(ir.FunctionType(_INDEX, [_INDEX]), "", "=r,0", [_INDEX(0)], False)
+    empty = ir.Constant(kind.llvm, None)
+    first = builder.insert_element(empty, builder.bitcast(nothing, _FLOAT), _INDEX(0))
+    return _shuffle(builder, first, empty, [0] * kind.width)
+
+
 def rearrange(lanes: Iterable[int]) -> Any:
     """Make a function whose lane i is its argument's lane ``lanes[i]``, or zero for -1."""
     order = list(lanes)
@@ -173,7 +181,7 @@ def rearrange(lanes: Iterable[int]) -> Any:
     def rearranged(_: Any, vector: Any) -> Any:
         def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
             picks = [vector.width if lane < 0 else lane for lane in order]
-            return _shuffle(builder, values[0], ir.Constant(vector.llvm, None), picks)
+            return _shuffle(builder, values[0], _hidden_zeros(builder, vector), picks)
 
         return _Floats(len(order))(vector), emit
 

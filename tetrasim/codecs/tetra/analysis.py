@@ -72,11 +72,6 @@ _last_lane = rearrange([LANES - 1] * LANES)
 _lane_before = merge(range(BLOCK - 1, 2 * BLOCK - 1))
 
 
-@inline
-def _audible(x: Vector) -> Vector:
-    return where(abs(x) < _INAUDIBLE, 0, x)
-
-
 @step
 def remove_dc(x: Pointer, before: int, count: int, s: Pointer) -> None:
     """s(n) = (x(n) - x(n-1)) / 2 + pole * s(n-1), continuing from x(-1) = `before` and s[-1]."""
@@ -90,8 +85,12 @@ def remove_dc(x: Pointer, before: int, count: int, s: Pointer) -> None:
         run += _DC_DECAY[1] * _later_2(run)
         run += _DC_DECAY[3] * _later_4(run)
         run += _DC_DECAY[7] * _later_8(run)
-        store(s + n, _audible(run + decay * carried))
-        earlier, carried = now, _audible(_last_lane(run) + _DC_DECAY[LANES - 1] * carried)
+        y = run + decay * carried
+        earlier, carried = now, _last_lane(run) + _DC_DECAY[LANES - 1] * carried
+        if as_bits(abs(y) < _INAUDIBLE):  # rare, so the recursion does not wait for the answer
+            y = where(abs(y) < _INAUDIBLE, 0, y)
+            carried = _last_lane(y)
+        store(s + n, y)
 
 
 @step

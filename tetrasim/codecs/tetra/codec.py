@@ -26,19 +26,21 @@ class Tetra(TetraFrames):
     def options(cls) -> dict[str, Option]:
         return {"codebooks": Option(CodebookSource, required=False)}
 
-    def analyse(
-        self, pcm: np.ndarray, heard: np.ndarray = _UNHEARD
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each whole frame's bits, and the values that its codebook rows stand for."""
+    def _run_encoder(self, pcm: np.ndarray, heard: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         frames = len(pcm) // FRAME
         bits = np.empty((frames, FRAME_BITS), np.uint8)
         unquantised = np.empty((frames, UNQUANTISED), np.float32)
         encode(pcm, self.codebooks.lsp, self.codebooks.gain_columns, bits, unquantised, heard)
         return bits, unquantised
 
+    def analyse(self, pcm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each whole frame's bits, and the values that its codebook rows stand for."""
+        return self._run_encoder(pcm, _UNHEARD)
+
     def round_trip(self, pcm: np.ndarray) -> np.ndarray:
         pcm = self._whole_frames(pcm)
-        self.analyse(pcm, heard := np.empty_like(pcm))
+        heard = np.empty_like(pcm)
+        self._run_encoder(pcm, heard)
         return heard
 
     def fingerprint(self) -> str:

@@ -24,7 +24,6 @@ from tetrasim.numerics.vectors import (
     zero_vectors,
 )
 
-_ROOM = ORDER + WIDE
 _SUMS_ROOM = QUARTERS * QUARTERS
 
 
@@ -50,17 +49,16 @@ def all_zero(a: Pointer, x: Pointer, y: Pointer) -> None:
         y[n] = sample
 
 
-@step
-def all_pole(a: Pointer, x: Pointer, y: Pointer) -> None:
-    """Filter a subframe by 1/A(z). The ten outputs before `y` are the memory; `x` may be `y`."""
+@inline
+def _recurse(a: Pointer, x: Pointer, past: Pointer, y: Pointer, count: int) -> None:
+    """y(n) = x(n) - a1 y(n-1) - ... - a10 y(n-10), after the ten outputs before `past`."""
     # In variables, and the newest one last, so that each sample waits for little of the one before.
     a1, a2, a3, a4, a5, a6, a7, a8, a9, a10 = (
         a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10]
     )  # fmt: skip
-    y1, y2, y3, y4, y5, y6, y7, y8, y9, y10 = (
-        y[-1], y[-2], y[-3], y[-4], y[-5], y[-6], y[-7], y[-8], y[-9], y[-10]
-    )  # fmt: skip
-    for n in range(SUBFRAME):
+    y1, y2, y3, y4, y5 = past[-1], past[-2], past[-3], past[-4], past[-5]
+    y6, y7, y8, y9, y10 = past[-6], past[-7], past[-8], past[-9], past[-10]
+    for n in range(count):
         older = x[n] - a10 * y10 - a9 * y9 - a8 * y8 - a7 * y7 - a6 * y6
         y0 = older - a5 * y5 - a4 * y4 - a3 * y3 - a2 * y2 - a1 * y1
         y[n] = y0
@@ -68,14 +66,15 @@ def all_pole(a: Pointer, x: Pointer, y: Pointer) -> None:
 
 
 @step
-def respond(a: Pointer, x: Pointer, count: int, response: Pointer) -> None:
-    """The response of 1/A(z), from rest, to the first `count` samples of `x`. In lanes."""
-    y = zero_vectors(_ROOM) + ORDER
-    for n in range(count):
-        y[n] = x[n]
-    all_pole(a, y, y)
-    for n in range(WIDE):
-        response[n] = y[n]
+def all_pole(a: Pointer, x: Pointer, y: Pointer, count: int = SUBFRAME) -> None:
+    """Filter a subframe by 1/A(z). The ten outputs before `y` are the memory; `x` may be `y`."""
+    _recurse(a, x, y, y, count)
+
+
+@step
+def respond(a: Pointer, x: Pointer, response: Pointer) -> None:
+    """The response of 1/A(z) to a subframe, from rest. In lanes."""
+    _recurse(a, x, zero_vectors(ORDER) + ORDER, response, SUBFRAME)
 
 
 @step
@@ -92,12 +91,7 @@ def to_lanes(rows: Pointer, stride: int, count: int, lanes: Pointer) -> None:
         transpose(rows + n, stride, as_floats(lanes + n), BLOCK)
 
 
-def delay(samples: int) -> Vector:
-    """Make a function that delays a subframe, cutting off what falls past its end."""
-    return rearrange(n - samples if samples <= n < SUBFRAME else -1 for n in range(WIDE))
-
-
-trim = delay(0)
+trim = rearrange(n if n < SUBFRAME else -1 for n in range(WIDE))
 reverse = rearrange(SUBFRAME - 1 - n if n < SUBFRAME else -1 for n in range(WIDE))
 
 

@@ -7,7 +7,7 @@ excitation, so `u[-1]` is the last sample of the subframe before.
 import numpy as np
 
 from tetrasim.codecs.tetra.constants import SUBFRAME, WIDE
-from tetrasim.codecs.tetra.filters import convolve, delay, dot, trim
+from tetrasim.codecs.tetra.filters import convolve, dot, trim
 from tetrasim.numerics.jit import inline, step
 from tetrasim.numerics.vectors import (
     LANES,
@@ -20,6 +20,7 @@ from tetrasim.numerics.vectors import (
     largest,
     last_set,
     load,
+    merge,
     rearrange,
     sqrt,
     store,
@@ -36,7 +37,7 @@ _MARGIN = 4  # half the length of the correlation's interpolator
 _REACH = 16  # half the length of the excitation's interpolator
 _SCORE_TAPS = 2 * _MARGIN
 _SCORES_AT_ONCE = LANES // 2
-_MOST_SCORES = 3 * _SCORES_AT_ONCE
+_SCORE_ROOM = 3 * _SCORES_AT_ONCE
 _PARTIAL_SUMS = 4
 _LANE_NUMBERS = np.arange(LANES, dtype=np.float32)
 
@@ -49,7 +50,8 @@ def _interpolator(half: int, fraction: float) -> np.ndarray:
 
 _EXCITATION_TAPS = np.array([_interpolator(_REACH, thirds / 3) for thirds in (1, 2)])
 _CORRELATION_TAPS = np.array([_interpolator(_MARGIN, thirds / 3) for thirds in (1, 2)])
-_delay_1 = delay(1)
+_delay_1 = rearrange(range(-1, WIDE - 1))
+_join = merge(range(LANES))
 _fold_16, _fold_8, _fold_4, _fold_2 = (fold_pair(size) for size in (16, 8, 4, 2))
 _quarter_0, _quarter_1, _quarter_2, _quarter_3 = (
     rearrange(range(n, n + LANES)) for n in range(0, WIDE, LANES)
@@ -95,12 +97,14 @@ def adaptive_vector(u: Pointer, lag: int) -> Vector:
     else:
         taps = address(_EXCITATION_TAPS) + 2 * _REACH * (fraction - 1)
         # A pass is right only as far as its inputs were known; the next one redoes the rest.
-        for n in range(0, SUBFRAME, min(back - _REACH, LANES)):
+        n = 0
+        while n < SUBFRAME:
             source = u + (n - back - _REACH + 1)
             sums = zero_vectors(_PARTIAL_SUMS)
             for i in range(2 * _REACH):
                 sums[i % _PARTIAL_SUMS] += taps[i] * load(source + i, LANES)
             store(u + n, (sums[0] + sums[1]) + (sums[2] + sums[3]))
+            n += min(back - _REACH, LANES)
     return trim(load(u, WIDE))
 
 
@@ -113,15 +117,17 @@ def _fold_wide(x: Vector) -> Vector:
 def _score_lags(u: Pointer, t: Vector, h: Pointer, start: int, count: int, scores: Pointer) -> None:
     """N(k) = <t, y_k> / sqrt(<y_k, y_k>), where y_k is the filtered excitation at lag start + k."""
     # The sums of all lags are finished together, which takes a third of the work.
-    halves = vectors(_MOST_SCORES)
-    for k in range(_FIRST_CANDIDATES + 2 * _MARGIN, _MOST_SCORES):
+    halves = vectors(_SCORE_ROOM) + _MARGIN
+    for k in range(-_MARGIN, 0):
+        halves[k] = fill(0, LANES)
+    for k in range(_FIRST_CANDIDATES + 2 * _MARGIN, _SCORE_ROOM - _MARGIN):
         halves[k] = fill(0, LANES)
     y, response = convolve(h, u - start), load(h, WIDE)
     for k in range(count):
-        halves[k] = _fold_16(_fold_wide(t * y), _fold_wide(y * y))
+        halves[k] = _fold_16(_fold_wide(t * y), _fold_wide(trim(y * y)))
         y = _delay_1(y) + u[-(start + k + 1)] * response  # y_k(n) = y_{k-1}(n-1) + u(-k) h(n)
 
-    for k in range(0, _MOST_SCORES, _SCORES_AT_ONCE):
+    for k in range(-_MARGIN, _SCORE_ROOM - _MARGIN, _SCORES_AT_ONCE):
         first = _fold_4(_fold_8(halves[k], halves[k + 1]), _fold_8(halves[k + 2], halves[k + 3]))
         last = _fold_4(_fold_8(halves[k + 4], halves[k + 5]), _fold_8(halves[k + 6], halves[k + 7]))
         sums = _fold_2(first, last)
@@ -137,11 +143,15 @@ def search_lag(u: Pointer, t: Vector, h: Pointer, subframe: int, centre: int) ->
     """
     candidates = _FIRST_CANDIDATES if subframe == 0 else _LATER_CANDIDATES
     start = _window_start(centre, candidates) - _MARGIN
-    scores = floats(_MOST_SCORES)
+    scores = floats(_SCORE_ROOM) + _MARGIN  # so that the first candidate begins a vector
     _score_lags(u, t, h, start, candidates + 2 * _MARGIN, scores)
 
     eligible = load(address(_LANE_NUMBERS), LANES) < candidates
-    contenders = where(eligible, load(scores + _MARGIN, LANES), -np.inf)
+    inner = _join(
+        load(scores + _MARGIN, _SCORES_AT_ONCE),
+        load(scores + (_MARGIN + _SCORES_AT_ONCE), _SCORES_AT_ONCE),
+    )
+    contenders = where(eligible, inner, -np.inf)
     k = _MARGIN + last_set(contenders == largest(contenders))
     if subframe == 0 and start + k >= _WHOLE_FROM:
         return 3 * (start + k)

@@ -8,6 +8,8 @@ Pulse 0 is at 2 p0, and pulses 1 to 3 at the places k1, k2 and k3 of their track
 number 8 p0 + k1. Even positions are kept in *track order*, so that a track is eight neighbours.
 """
 
+from typing import TypeAlias
+
 import numpy as np
 
 from tetrasim.codecs.tetra.constants import PULSES, SHIFT, SIGN, SUBFRAME, WIDE
@@ -33,6 +35,11 @@ from tetrasim.numerics.vectors import (
     store_octets,
     where,
 )
+
+# Eight entries for each admitted pair: by k2 the shift (as an offset into d), C and D of the triple,
+# and by k3 what pulse 3 adds to D with this pair.
+Sums: TypeAlias = tuple[Pointer, Pointer, Pointer, Pointer]
+Triples: TypeAlias = tuple[Pointer, Pointer]  # of each: its pair's place in the list, and k2
 
 _TWO = np.float32(2)
 _THRESHOLD = np.float32(0.586)
@@ -61,6 +68,8 @@ _two_after_high = rearrange(
     _POSITIONS.index(m + 2) if m + 2 < WIDE else -1 for m in _POSITIONS[LANES:]
 )
 _track_1 = rearrange(range(_TRACK_1, _TRACK_1 + _TRACK))
+_track_1_in_all = rearrange(_TRACK_1 + lane % _TRACK for lane in range(WIDE))
+_each_8_times = rearrange(lane // _TRACK for lane in range(WIDE))
 _track_2 = rearrange(range(_TRACK_2, _TRACK_2 + _TRACK))
 
 # Byte i of entry b is the i-th bit that is set in b, so admitted places are listed without branches.
@@ -82,7 +91,9 @@ def _correlate_response(h: Pointer, phi: Pointer, diagonal: Pointer) -> None:
     r = reverse(load(h, WIDE))
     even_low, even_high, odd_low, odd_high = _even_low(r), _even_high(r), _odd_low(r), _odd_high(r)
     low = high = fill(0, LANES)
-    for p in range(_EVEN - 1, -1, -1):
+    for p in range(_FIRST_PLACES, _EVEN):
+        store(phi + p * _EVEN, fill(0, _EVEN))
+    for p in range(_FIRST_PLACES - 1, -1, -1):
         r0, r1 = h[SUBFRAME - 1 - 2 * p], h[SUBFRAME - 2 - 2 * p]
         low, high = (
             high + (r0 * even_low + r1 * odd_low),
@@ -108,72 +119,81 @@ def _thresholds(mean: Vector) -> tuple[np.float32, np.float32]:
 @inline
 def _admit_pairs(mean: Vector, threshold: float, pairs: Pointer) -> int:
     """List the admitted pairs in the order of the search, and return how many there are."""
-    first, count = floats(_EVEN), 0
+    admitted = octets(_EVEN)  # for each lane of pulse 0, a bit for each k1
+    first, second = floats(_EVEN), _track_1_in_all(mean)
     store(first, ALPHA * mean)
+    for lane in range(0, _EVEN, _TRACK):
+        sums = _each_8_times(load(first + lane, _TRACK)) - second
+        store_octets(admitted + lane, as_bits(abs(sums) > threshold))
+    count = 0
     for p0 in range(_FIRST_PLACES):
-        admitted = as_bits(abs(first[_LANE[p0]] - _track_1(mean)) > threshold)
-        store_octets(pairs + count, _SET_BITS[admitted] + _EACH_BYTE * _TRACK * p0)
-        count += _BIT_COUNT[admitted]
+        store_octets(pairs + count, _SET_BITS[admitted[_LANE[p0]]] + _EACH_BYTE * _TRACK * p0)
+        count += _BIT_COUNT[admitted[_LANE[p0]]]
     return count
 
 
 @inline
 def _admit_triples(
-    pairs: Pointer,
-    pair_count: int,
-    d: Pointer,
-    phi: Pointer,
-    diagonal: Pointer,
-    threshold: float,
-    sums: tuple[Pointer, Pointer, Pointer, Pointer],
-    triples: tuple[Pointer, Pointer],
-) -> int:
-    """List the admitted triples until the budget is spent, and return how many there are.
+    pairs: Pointer, pair_count: int, d: Pointer, threshold: float, admitted: Pointer, sums: Sums
+) -> tuple[int, int]:
+    """Go through the pairs until the budget is spent. Returns how many pairs and triples count.
 
-    A triple is a place in `pairs`, and k2. Each pair gets eight entries in each of the `sums`: for
-    each k2 the shift, C and D so far, and for each k3 what pulse 3 adds to D with this pair.
+    Each pair gets a bit in `admitted` for each k2, with that triple's shift and C.
     """
-    shifts, c_triple, d_triple, d_last = sums
-    pair_of, k2_of = triples
+    shifts, c_triple, _, _ = sums
     even_2, odd_2 = load(d + _TRACK_2, _TRACK), load(d + (_EVEN + _TRACK_2), _TRACK)
-    own_2, own_3 = load(diagonal + _TRACK_2, _TRACK), load(diagonal + _TRACK_3, _TRACK)
+    first = floats(WIDE)
+    store(first, ALPHA * load(d, WIDE))
     count, budget = 0, _BUDGET
     for pair in range(pair_count):
-        p0, k1, place = pairs[pair] >> 3, pairs[pair] & 7, _TRACK * pair
-        lane_0, lane_1 = _LANE[p0], _TRACK_1 + k1
-        row_0, row_1 = phi + p0 * _EVEN, phi + (4 * k1 + 1) * _EVEN
-
-        c_even = (ALPHA * fill(d[lane_0], _TRACK) - d[lane_1]) + even_2
-        c_odd = (ALPHA * fill(d[_EVEN + lane_0], _TRACK) - d[_EVEN + lane_1]) + odd_2
+        lane_0, lane_1 = _LANE[pairs[pair] >> 3], _TRACK_1 + (pairs[pair] & 7)
+        c_even = (fill(first[lane_0], _TRACK) - d[lane_1]) + even_2
+        c_odd = (fill(first[_EVEN + lane_0], _TRACK) - d[_EVEN + lane_1]) + odd_2
         shifted = abs(c_odd) > abs(c_even)
-        store(shifts + place, where(shifted, _EVEN, 0))
-        store(c_triple + place, where(shifted, c_odd, c_even))
+        store(shifts + _TRACK * pair, where(shifted, _EVEN, 0))
+        store(c_triple + _TRACK * pair, where(shifted, c_odd, c_even))
 
-        d_pair = ALPHA * (ALPHA * diagonal[lane_0] - _TWO * row_0[lane_1]) + diagonal[lane_1]
-        with_2 = ALPHA * load(row_0 + _TRACK_2, _TRACK) - load(row_1 + _TRACK_2, _TRACK)
-        with_3 = ALPHA * load(row_0 + _TRACK_3, _TRACK) - load(row_1 + _TRACK_3, _TRACK)
-        store(d_triple + place, d_pair + (own_2 + 2 * with_2))
-        store(d_last + place, own_3 - 2 * with_3)
-
-        admitted = as_bits(abs(c_even + c_odd) > _TWO * threshold)
-        store_octets(pair_of + count, _EACH_BYTE * pair)
-        store_octets(k2_of + count, _SET_BITS[admitted])
-        count += _BIT_COUNT[admitted]
-        budget -= _TRIPLE_COST * _BIT_COUNT[admitted] + _PAIR_COST
+        admitted[pair] = as_bits(abs(c_even + c_odd) > _TWO * threshold)
+        count += _BIT_COUNT[admitted[pair]]
+        budget -= _TRIPLE_COST * _BIT_COUNT[admitted[pair]] + _PAIR_COST
         if budget <= 0:
             # Drop the triples that would have begun with nothing left to spend.
-            return count - max(0, -(budget + _PAIR_COST)) // _TRIPLE_COST
-    return count
+            return pair + 1, count - max(0, -(budget + _PAIR_COST)) // _TRIPLE_COST
+    return pair_count, count
 
 
 @inline
-def _best_of(
-    count: int,
-    d: Pointer,
+def _list_triples(
+    pairs: Pointer,
+    pair_count: int,
+    admitted: Pointer,
     phi: Pointer,
-    sums: tuple[Pointer, Pointer, Pointer, Pointer],
-    triples: tuple[Pointer, Pointer],
-) -> int:
+    diagonal: Pointer,
+    sums: Sums,
+    triples: Triples,
+) -> None:
+    """List the admitted triples, with their D and what each k3 adds to D with their pair."""
+    _, _, d_triple, d_last = sums
+    pair_of, k2_of = triples
+    own_2, own_3 = load(diagonal + _TRACK_2, _TRACK), load(diagonal + _TRACK_3, _TRACK)
+    count = 0
+    for pair in range(pair_count):
+        p0, k1 = pairs[pair] >> 3, pairs[pair] & 7
+        lane_0, lane_1 = _LANE[p0], _TRACK_1 + k1
+        row_0, row_1 = phi + p0 * _EVEN, phi + (4 * k1 + 1) * _EVEN
+        d_pair = ALPHA * (ALPHA * diagonal[lane_0] - _TWO * row_0[lane_1]) + diagonal[lane_1]
+        with_2 = ALPHA * load(row_0 + _TRACK_2, _TRACK) - load(row_1 + _TRACK_2, _TRACK)
+        with_3 = ALPHA * load(row_0 + _TRACK_3, _TRACK) - load(row_1 + _TRACK_3, _TRACK)
+        store(d_triple + _TRACK * pair, d_pair + (own_2 + 2 * with_2))
+        store(d_last + _TRACK * pair, own_3 - 2 * with_3)
+
+        store_octets(pair_of + count, _EACH_BYTE * pair)
+        store_octets(k2_of + count, _SET_BITS[admitted[pair]])
+        count += _BIT_COUNT[admitted[pair]]
+
+
+@inline
+def _best_of(count: int, d: Pointer, phi: Pointer, sums: Sums, triples: Triples) -> int:
     """8 times the winning triple's place in the list, plus k3; or -1 if none scores above zero."""
     shifts, c_triple, d_triple, d_last = sums
     pair_of, k2_of = triples
@@ -212,7 +232,9 @@ def search_pulses(target: Vector, h: Pointer, fields: Pointer) -> None:
     shifts, c_triple = integers(_PAIR_ROOM), floats(_PAIR_ROOM)
     sums = shifts, c_triple, floats(_PAIR_ROOM), floats(_PAIR_ROOM)
     pair_of, k2_of = triples = octets(_TRIPLE_ROOM), octets(_TRIPLE_ROOM)
-    count = _admit_triples(pairs, pair_count, d, phi, diagonal, triple_threshold, sums, triples)
+    admitted = octets(_ALL_PAIRS)
+    pair_count, count = _admit_triples(pairs, pair_count, d, triple_threshold, admitted, sums)
+    _list_triples(pairs, pair_count, admitted, phi, diagonal, sums, triples)
     winner = _best_of(count, d, phi, sums, triples)
 
     fields[PULSES] = fields[SIGN] = fields[SHIFT] = 0

@@ -9,7 +9,16 @@ import numpy as np
 from tetrasim.codecs.tetra.constants import ORDER, PULSES, SHIFT, SIGN, SUBFRAME, WIDE
 from tetrasim.codecs.tetra.filters import expand, powers, respond, trim
 from tetrasim.numerics.jit import inline, step
-from tetrasim.numerics.vectors import Pointer, Vector, address, load, store, vectors, where
+from tetrasim.numerics.vectors import (
+    Pointer,
+    Vector,
+    address,
+    load,
+    store,
+    vectors,
+    where,
+    zero_vectors,
+)
 
 ALPHA = np.float32(2896 / 2048)  # the amplitude of pulse 0
 _SHAPING_ZEROS, _SHAPING_POLES = powers(0.75), powers(0.85)
@@ -21,20 +30,22 @@ _TIMES = np.arange(WIDE, dtype=np.float32)
 @step
 def shaping_response(a: Pointer, f: Pointer) -> None:
     """The impulse response of A(z/0.75) / A(z/0.85), for a block of frames in lanes."""
-    numerator, denominator = vectors(_TERMS), vectors(_TERMS)
+    numerator, denominator = zero_vectors(SUBFRAME), vectors(_TERMS)
     expand(a, _SHAPING_ZEROS, numerator)
     expand(a, _SHAPING_POLES, denominator)
-    respond(denominator, numerator, _TERMS, f)
+    respond(denominator, numerator, f)
 
 
 @inline
 def add_echoes(response: Pointer, period: int, echoed: Pointer) -> None:
     """Filter by 1 / (1 - 0.8 z^-period). The 60 numbers before `response` are read, but not used."""
     y, gain = load(response, WIDE), _ECHO
-    for late in range(period, SUBFRAME, period):
+    late = period
+    while late < SUBFRAME:
         has_begun = load(address(_TIMES), WIDE) >= late
         y += gain * where(has_begun, load(response - late, WIDE), 0)
         gain *= _ECHO
+        late += period
     store(echoed, trim(y))
 
 

@@ -12,9 +12,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import soundfile
 
-import tetrasim
 from tetrasim.audio.reading import DEMO_CLIP
+from tetrasim.audio.samples import to_pcm
 from tetrasim.corpus.loading import distinct_utterances, load_utterances
 
 TETRASIM = [sys.executable, "-m", "tetrasim"]
@@ -94,7 +95,10 @@ def make_corpus(folder: Path, clips: list[np.ndarray], count: int) -> tuple[Path
     for number in range(count):
         path = folder / f"{number // 1000}" / f"{number}.flac"
         if number < len(clips):
-            tetrasim.write_audio(path, clips[number], 16000)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            soundfile.write(
+                path, to_pcm(clips[number]), 16000
+            )  # at the usual level, as corpora are
         else:
             path.parent.mkdir(exist_ok=True)
             os.link(folder / rows[number % len(clips)]["audio_filepath"], path)

@@ -13,13 +13,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tetrasim.audio.batches import map_batch, one_each
-from tetrasim.audio.resampling import gather, resample, resampled_length
-from tetrasim.audio.samples import ArrayBlocks, MonoBlocks, Samples, check_rate, limit
+from tetrasim.audio.resampling import resampled_length
+from tetrasim.audio.samples import ArrayBlocks, MonoBlocks, Samples, check_rate
 from tetrasim.composition.expansion import Expansion
-from tetrasim.composition.steps import RADIO, Drawn, build, draw_all, rates_after
+from tetrasim.composition.passage import Passage
+from tetrasim.composition.steps import RADIO, Drawn, build, rates_after
 from tetrasim.composition.tree import INCLUDE, Node, lineages, placed
 from tetrasim.errors import ChannelError, naming
-from tetrasim.numerics.arrays import fit_length, merged
+from tetrasim.numerics.arrays import merged
 from tetrasim.numerics.seeds import Seeds, hash_samples
 from tetrasim.stages.base import Context, Losses
 from tetrasim.storage.files import AnyPath
@@ -58,6 +59,13 @@ class Result:
         """Where any stage lost frames: a row of start and end, in seconds, for each stretch."""
         gaps = np.concatenate([np.zeros((0, 2)), *(losses.gaps() for losses in self._losses)])
         return merged(gaps.clip(max=len(self.audio) / self.rate))
+
+
+def _seeds_for(
+    blocks: ArrayBlocks, seed: int, key: str | None, copy: int, speaker: object
+) -> Seeds:
+    name = str(key) if key is not None else lambda: hash_samples(blocks)
+    return Seeds(seed, name, copy, speaker)
 
 
 class Channel:
@@ -144,8 +152,7 @@ class Channel:
     ) -> Result:
         """Like calling the channel, but also says what was drawn and what happened."""
         blocks = ArrayBlocks(audio, rate)
-        name = str(key) if key is not None else lambda: hash_samples(blocks)
-        return self.run(blocks, Seeds(seed, name, copy, speaker))
+        return self.run(blocks, _seeds_for(blocks, seed, key, copy, speaker))
 
     def batch(
         self,
@@ -177,11 +184,13 @@ class Channel:
 
         def transform(xs: list[np.ndarray]) -> list[np.ndarray]:
             named = one_each(keys, len(xs), "keys"), one_each(speakers, len(xs), "speakers")
-            results = []
+            passages = []
             for number, (x, key, speaker) in enumerate(zip(xs, *named, strict=True)):
                 with naming(f"clip {number}"):
-                    results.append(self(x, rate, seed=seed, key=key, copy=copy, speaker=speaker))
-            return results
+                    blocks = ArrayBlocks(x, rate)
+                    seeds = _seeds_for(blocks, seed, key, copy, speaker)
+                    passages.append(Passage(self._steps, blocks, seeds))
+            return self._run_together(passages, self.output_rate(rate))
 
         return map_batch(transform, clips, lengths, lambda n: self.output_length(n, rate))
 
@@ -197,35 +206,27 @@ class Channel:
 
         `observe` is shown each stage's output.
         """
-        drawn: dict[str, Any] = {}
-        stages = draw_all(self._steps, seeds, drawn)
-        rate, output_rate = blocks.rate, self.output_rate(blocks.rate)
-        now = stages[0].stage.working_rate(rate) if stages else output_rate
-        x, samples = gather(blocks, now)
-
-        def brought_to(wanted: int) -> np.ndarray:
-            if wanted == now:
-                return x
-            # Lengths come from the input's, so that rounding never adds up.
-            return fit_length(resample(x, now, wanted), resampled_length(samples, rate, wanted))
-
-        events: dict[str, Any] = {"clipped_samples": 0}
-        losses = []
-        for stage in stages:
-            context = stage.context(now, seeds, has_speech)
-            x, now = brought_to(context.rate), context.rate
-            if len(x):
-                x = stage.apply(x, context)
-            events["clipped_samples"] += context.clipped_samples
-            for event, value in context.events.items():
-                events[f"{context.name}.{event}"] = value
-            if context.losses:
-                losses.append(context.losses)
+        passage = Passage(self._steps, blocks, seeds, has_speech)
+        output_rate = self.output_rate(blocks.rate)
+        passage.read(output_rate)
+        while passage.waiting:
+            context = passage.advance()
             if observe:
-                observe(x, context)
-        x = brought_to(output_rate)
-        events["clipped_samples"] += limit(x)
-        return Result(x, output_rate, drawn, events, losses)
+                observe(passage.audio, context)
+        audio = passage.finish(output_rate)
+        return Result(audio, output_rate, passage.drawn, passage.events, passage.losses)
+
+    def _run_together(self, passages: list[Passage], output_rate: int) -> list[np.ndarray]:
+        """Stage by stage and not clip by clip, so that a stage's code stays in the cache."""
+        for number, passage in enumerate(passages):
+            with naming(f"clip {number}"):
+                passage.read(output_rate)
+        for spec in self._specs:
+            for number, passage in enumerate(passages):
+                if passage.waiting and passage.waiting[0].spec is spec:
+                    with naming(f"clip {number}"):
+                        passage.advance()
+        return [passage.finish(output_rate) for passage in passages]
 
     def warm_up(self) -> None:
         """Compile or load all code now, so that worker processes started later need not."""

@@ -1,4 +1,4 @@
-"""Decoding audio files block by block, with libsndfile or else FFmpeg (PyAV).
+"""Decoding audio files block by block, with miniaudio, libsndfile or else FFmpeg (PyAV).
 
 libsndfile silently shortens some ordinary files, so those go to FFmpeg, and a file that holds
 less than its header promises is refused.
@@ -19,7 +19,7 @@ import soundfile
 from tetrasim.audio.finding import HEADERLESS, has_audio_header
 from tetrasim.audio.joined import part_starts, read_at
 from tetrasim.audio.resampling import resample_blocks
-from tetrasim.audio.samples import BLOCK_SAMPLES, check_rate, check_size, to_float
+from tetrasim.audio.samples import BLOCK_SAMPLES, check_rate, check_size, in_blocks, to_float
 from tetrasim.errors import AudioError, naming
 
 _UNKNOWN_SIZE = 0x7E000000  # programs that write to a pipe put this or more in the header
@@ -36,6 +36,11 @@ _SELF_SYNCHRONISING = ("mp3", "aac", "ac3", "eac3")
 _MOST_UNDECODABLE = 0.2  # of the packets; beyond it the file is something else, or ruined
 # Before PyAV 19, FFmpeg's own AMR decoders stop at discontinuous transmission.
 _WITH_PAUSES = {"amrnb": "libopencore_amrnb", "amrwb": "libopencore_amrwb"}
+_FLAC_FORM = slice(
+    18, 26
+)  # in STREAMINFO: 20 bits of rate, 3 of channels, 5 of depth, 36 of length
+_SHORT_FLAC_SAMPLES = 1 << 22
+_SHORT_FLAC_BYTES = 4 * _SHORT_FLAC_SAMPLES
 _SIZE_MARGIN = 1.01
 _COPY_BYTES = 1 << 20
 _SLACK_SECONDS = 0.25  # between what a compressed stream's header says and what it holds
@@ -81,6 +86,12 @@ def open_decoder(file: BinaryIO, suffix: str = "", raw_rate: int | None = None) 
         return decoder
     if head[0] == 0xFF or head[:3] == b"ID3":  # MPEG audio, whose length libsndfile guesses
         return _FFmpeg(file, {})
+    if form := _short_flac_form(head):
+        return _ShortFlac(file, head, *form)
+    return _open_with_header(file, head)
+
+
+def _open_with_header(file: BinaryIO, head: bytes) -> Decoder:
     file.seek(0)
     try:
         # libsndfile closes a descriptor that it fails to open, so it gets its own.
@@ -190,6 +201,57 @@ class _Libsndfile(Decoder):
 
     def close(self) -> None:
         self._sound.close()
+
+
+def _short_flac_form(head: bytes) -> tuple[int, int, int] | None:
+    """The rate, channels and samples of 16-bit FLAC that is short enough to be decoded whole."""
+    if head[:4] != b"fLaC" or len(head) < _FLAC_FORM.stop:
+        return None
+    fields = int.from_bytes(head[_FLAC_FORM])
+    rate, channels, bits = fields >> 44, (fields >> 41 & 7) + 1, (fields >> 36 & 31) + 1
+    samples = fields & (1 << 36) - 1
+    fits = bits == 16 and 0 < samples * channels <= _SHORT_FLAC_SAMPLES
+    return (rate, channels, samples) if fits else None
+
+
+class _ShortFlac(Decoder):
+    """What most corpora hold. miniaudio decodes it in 60 % of libsndfile's time, but only whole."""
+
+    knows_length = can_skip = True
+
+    def __init__(self, file: BinaryIO, head: bytes, rate: int, channels: int, samples: int) -> None:
+        self.rate, self.channels, self.expected_samples = check_rate(rate), channels, samples
+        self._file, self._head = file, head
+        self._usual: Decoder | None = None
+
+    def _opened(self) -> Decoder:
+        self._usual = self._usual or _open_with_header(self._file, self._head)
+        return self._usual
+
+    def skip(self, samples: int) -> int:
+        return self._opened().skip(samples) if samples else 0
+
+    def _whole(self) -> np.ndarray | None:
+        """None for a damaged file. miniaudio would leave out its bad frames without a word."""
+        import miniaudio
+
+        size = min(self._file.seek(0, os.SEEK_END), _SHORT_FLAC_BYTES)
+        try:
+            decoded = miniaudio.flac_read_s16(read_at(self._file, 0, size))
+        except miniaudio.DecodeError:
+            return None
+        if len(decoded.samples) != self.expected_samples * self.channels:
+            return None
+        return np.frombuffer(decoded.samples, np.int16).reshape(-1, self.channels)
+
+    def blocks(self) -> Iterator[np.ndarray]:
+        if self._usual or (whole := self._whole()) is None:
+            return self._opened().blocks()
+        return map(to_float, in_blocks(whole))
+
+    def close(self) -> None:
+        if self._usual:
+            self._usual.close()
 
 
 class _FFmpeg(Decoder):

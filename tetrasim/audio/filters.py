@@ -2,6 +2,8 @@
 
 import functools
 import math
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +19,7 @@ _DIRECT_ROOM = _DIRECT_BLOCK + _DIRECT_TAPS
 _FFT_BATCH = 1 << 16
 _FFT_LANES = 4  # frames that the FFT takes at once, in less time than two on their own
 _LONGEST_SECONDS = 0.5  # of a designed filter, which sets how fine a curve can be
+_CORNERS = 2
 _TOLERANCE, _FLOOR = 0.02, 1e-4  # of a shortened design: 0.17 dB, or 80 dB below its peak
 
 
@@ -100,17 +103,43 @@ def apply_fir(x: np.ndarray, fir: Fir) -> np.ndarray:
     return y[: len(x)]
 
 
+def _axis(hz: np.ndarray, lowest: float) -> np.ndarray:
+    """Logarithmic from `lowest` on, and linear below."""
+    return np.log(np.maximum(hz, lowest) / lowest) + np.minimum(hz / lowest, 1)
+
+
+def _lowest(hz: Iterable[float]) -> float:
+    return min((f for f in hz if f > 0), default=1)
+
+
 def curve_at(hz: np.ndarray, points: np.ndarray) -> np.ndarray:
     """A curve of (Hz, dB) rows: straight on a logarithmic frequency axis, and level past its ends.
 
     From a point at 0 Hz, which that axis lacks, it runs straight on a linear one.
     """
-    lowest = points[points[:, 0] > 0, 0].min(initial=math.inf if points[-1, 0] else 1)
+    lowest = _lowest(points[:, 0])
+    return np.interp(_axis(hz, lowest), _axis(points[:, 0], lowest), points[:, 1])
 
-    def axis(f: np.ndarray) -> np.ndarray:
-        return np.log(np.maximum(f, lowest) / lowest) + np.minimum(f / lowest, 1)
 
-    return np.interp(axis(hz), axis(points[:, 0]), points[:, 1])
+class _Grid(NamedTuple):
+    """What designs share whose curves differ only in their gains, as drawn ones do."""
+
+    bins: np.ndarray  # the FFT's, on the curve's axis
+    knots: np.ndarray  # on that axis
+    corners: np.ndarray  # the bins of 0 Hz and of the lowest knots, where short filters fail first
+    circle: np.ndarray  # (cosine, sine) at as many angles as the FFT has samples
+
+
+@functools.lru_cache(maxsize=16)
+def _grid(knots_hz: tuple[float, ...], rate: int) -> _Grid:
+    size = 1 << math.ceil(math.log2(_LONGEST_SECONDS * rate))
+    knots, lowest = np.array(knots_hz, float), _lowest(knots_hz)
+    corners = np.rint(np.append(0, knots[:_CORNERS]).clip(max=rate / 2) * size / rate).astype(int)
+    angles = 2 * np.pi * np.arange(size) / size
+    bins = _axis(np.fft.rfftfreq(size, 1 / rate), lowest)
+    return _Grid(
+        bins, _axis(knots, lowest), corners, np.column_stack([np.cos(angles), np.sin(angles)])
+    )
 
 
 @functools.lru_cache(maxsize=64)
@@ -119,9 +148,10 @@ def design(points: tuple[tuple[float, float], ...], rate: int, phase: float = 0)
 
     `phase` runs from linear (0) to minimum (1), which is what analogue filters have.
     """
-    size = 1 << math.ceil(math.log2(_LONGEST_SECONDS * rate))
-    hz = np.fft.rfftfreq(size, 1 / rate)
-    log_gain = curve_at(hz, np.array(points, float)) * (math.log(10) / 20)
+    knots_hz, knots_db = zip(*points, strict=True)
+    grid = _grid(knots_hz, rate)
+    size = len(grid.circle)
+    log_gain = np.interp(grid.bins, grid.knots, knots_db) * (math.log(10) / 20)
     gain = np.exp(log_gain)
     spectrum = gain.astype(complex)
     if phase:  # the minimum phase is that of the cepstrum folded onto positive times
@@ -134,15 +164,30 @@ def design(points: tuple[tuple[float, float], ...], rate: int, phase: float = 0)
     while True:
         origin = 0 if phase == 1 else length // 2
         taps = around_zero[size // 2 - origin :][:length]
-        if length == size or _follows(taps, gain, allowed):
+        if length == size or _follows(taps, gain, allowed, grid):
             return Fir(taps.astype(np.float32), origin)
         length *= 2
 
 
-def _follows(taps: np.ndarray, gain: np.ndarray, allowed: np.ndarray) -> bool:
-    if abs(abs(taps.sum()) - gain[0]) > allowed[0]:  # most fail at 0 Hz, which needs no FFT
+@kernel
+def _follows_at(
+    bins: np.ndarray, taps: np.ndarray, gain: np.ndarray, allowed: np.ndarray, circle: np.ndarray
+) -> bool:
+    for k in bins:
+        real = imaginary = 0.0
+        for n in range(len(taps)):
+            angle = k * n & len(circle) - 1
+            real += taps[n] * address(circle)[2 * angle]
+            imaginary += taps[n] * address(circle)[2 * angle + 1]
+        if abs(math.sqrt(real * real + imaginary * imaginary) - gain[k]) > allowed[k]:
+            return False
+    return True
+
+
+def _follows(taps: np.ndarray, gain: np.ndarray, allowed: np.ndarray, grid: _Grid) -> bool:
+    if not _follows_at(grid.corners, taps, gain, allowed, grid.circle):  # which spares most the FFT
         return False
-    return bool((abs(abs(np.fft.rfft(taps, 2 * len(gain) - 2)) - gain) <= allowed).all())
+    return bool((abs(abs(np.fft.rfft(taps, len(grid.circle))) - gain) <= allowed).all())
 
 
 def without_delay(taps: np.ndarray, rate: int) -> Fir:

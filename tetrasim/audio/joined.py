@@ -25,9 +25,7 @@ def _places(file: BinaryIO, marker: bytes) -> Iterator[int]:
     end = file.seek(0, os.SEEK_END)
     for start in range(0, end, _CHUNK_BYTES):
         chunk = read_at(file, start, min(_CHUNK_BYTES + len(marker) - 1, end - start))
-        found = -1
-        while (found := chunk.find(marker, found + 1)) >= 0:
-            yield start + found
+        yield from (start + found.start() for found in re.finditer(re.escape(marker), chunk))
 
 
 def _ogg_links(file: BinaryIO) -> Iterator[int]:

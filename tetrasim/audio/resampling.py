@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import soxr
 
-from tetrasim.audio.samples import MonoBlocks, in_blocks
+from tetrasim.audio.samples import BLOCK_SAMPLES, MonoBlocks, in_blocks
 from tetrasim.numerics.arrays import fit_length
 
 
@@ -68,12 +68,16 @@ def gather(blocks: MonoBlocks, rate: int) -> tuple[np.ndarray, int]:
 
     How it is cut into blocks does not affect the result.
     """
-    if rate != blocks.rate:
+    if rate != blocks.rate and not 0 < blocks.expected_samples <= BLOCK_SAMPLES:
         return _resampled(blocks, blocks.expected_samples, blocks.rate, rate)
     x = _join(blocks, blocks.expected_samples)
-    return x, len(x)
+    return resample(x, blocks.rate, rate), len(x)
 
 
 def resample(x: np.ndarray, rate: int, new_rate: int) -> np.ndarray:
     """Float32 mono samples at a new rate."""
-    return x if new_rate == rate else _resampled(in_blocks(x), len(x), rate, new_rate)[0]
+    if new_rate == rate:
+        return x
+    if len(x) > BLOCK_SAMPLES:
+        return _resampled(in_blocks(x), len(x), rate, new_rate)[0]
+    return fit_length(soxr.resample(x, rate, new_rate), resampled_length(len(x), rate, new_rate))

@@ -22,7 +22,8 @@ class _Spool:
 
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._position, self._size = file, 0, 0
-        self._waiting: list[tuple[int, bytes]] = []
+        self._end_of_last = 0
+        self._waiting: list[tuple[int, bytearray]] = []
 
     def tell(self) -> int:
         return self._position
@@ -32,8 +33,11 @@ class _Spool:
         return self._position
 
     def write(self, data: bytes) -> int:
-        self._waiting.append((self._position, bytes(data)))
+        if self._position != self._end_of_last or not self._waiting:
+            self._waiting.append((self._position, bytearray()))
+        self._waiting[-1][1].extend(data)
         self._position += len(data)
+        self._end_of_last = self._position
         self._size = max(self._size, self._position)
         return len(data)
 

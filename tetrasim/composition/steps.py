@@ -1,6 +1,7 @@
 """The checked form of a channel's tree, from which the stages of each utterance are drawn."""
 
 import bisect
+import functools
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -20,7 +21,7 @@ from tetrasim.errors import (
     naming,
 )
 from tetrasim.numerics.seeds import Seeds
-from tetrasim.settings.drawn import draw, extremes
+from tetrasim.settings.drawn import Fraction, drawer, extremes
 from tetrasim.settings.names import choose, package_of
 from tetrasim.settings.tables import convert
 from tetrasim.stages import find_stage
@@ -115,6 +116,7 @@ class StageSpec:
         self.name = place.name
         self._folder = place.node.folder
         self._fields = {name: value for name, value in place.node.fields.items() if name != "per"}
+        self._drawer = functools.cache(functools.partial(drawer, self._fields, path=self.name))
         self.type, self._kind = find_stage(place.node.table["type"])
         self.is_foreign = bool(package_of(self._kind))
         with self._loading():
@@ -146,26 +148,31 @@ class StageSpec:
             kind = NotInstalledError if isinstance(error, ImportError) else StageError
             raise kind(_foreign_fault(error)) from error
 
-    def _build(self, fields: dict[str, Any]) -> tuple[Stage, float]:
+    def _build(
+        self, fields: dict[str, Any], variant: type[Stage] | None = None
+    ) -> tuple[Stage, float]:
         probability = _probability(fields.pop("probability", 1))
-        variant = self._kind.variant(fields)
-        self.is_foreign |= bool(variant.packages())
+        if not variant:
+            variant = self._kind.variant(fields)
+            self.is_foreign |= bool(variant.packages())
         return convert(fields, variant, self._folder), probability
 
-    def _drawn(self, fraction: Any, values: dict[str, Any]) -> tuple[Stage, float]:
+    def _drawn(self, fraction: Fraction, values: dict[str, Any]) -> tuple[Stage, float]:
         variant, *others = self._variants
-        if others:  # the fields' types depend on a drawn value, such as the codec's name
-            variant = self._kind.variant(draw(self._fields, self._kind, fraction, {}, self.name))
-        return self._build(draw(self._fields, variant, fraction, values, self.name))
+        if not others:
+            return self._build(self._drawer(variant)(fraction, values), variant)
+        # The fields' types depend on a drawn value, such as the codec's name.
+        variant = self._kind.variant(self._drawer(self._kind)(fraction, {}))
+        return self._build(self._drawer(variant)(fraction, values))
 
     def draw(self, seeds: Seeds, drawn: dict[str, Any]) -> list[Drawn]:
         own = seeds.of_speaker() if self.follows_speaker else seeds
 
-        def fraction(path: str) -> float:
-            is_link = self._per == RADIO and path.startswith(f"{self.name}.link")
-            return (seeds if is_link else own).fraction(path)
+        def of_radio(path: str) -> float:
+            return (seeds if path.startswith(f"{self.name}.link") else own).fraction(path)
 
         values: dict[str, Any] = {}
+        fraction = of_radio if self._per == RADIO else own.fraction
         stage, probability = self._fixed or self._drawn(fraction, values)
         if self._optional and not _is_applied(self.name, probability, own, drawn):
             return []

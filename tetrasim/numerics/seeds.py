@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+_WORDS = np.dtype("<u4")
+
 
 def hash_samples(blocks: Iterable[np.ndarray]) -> str:
     """The key of an utterance that has no id."""
@@ -35,16 +37,16 @@ class Seeds:
             return self
         return Seeds(self._seed, f"speaker\0{self._speaker}", self._copy)
 
-    def _bits(self, purpose: str) -> int:
+    def _bits(self, purpose: str) -> bytes:
         if callable(self._key):
             self._key = self._key()
-        text = f"{self._prefix}{purpose}\0{self._key}".encode(errors="surrogatepass")
-        return int.from_bytes(hashlib.blake2b(text, digest_size=16).digest(), "little")
+        text = f"{self._prefix}{purpose}\0{self._key}".encode("utf-8", "surrogatepass")
+        return hashlib.blake2b(text, digest_size=16).digest()
 
     def fraction(self, purpose: str) -> float:
         """One number, uniform in [0, 1)."""
-        return (self._bits(purpose) >> 75) / 2**53
+        return (int.from_bytes(self._bits(purpose), "little") >> 75) / 2**53
 
     def generator(self, purpose: str) -> "np.random.Generator":
         """A generator for many numbers."""
-        return np.random.default_rng(self._bits(purpose))
+        return np.random.Generator(np.random.PCG64(np.frombuffer(self._bits(purpose), _WORDS)))

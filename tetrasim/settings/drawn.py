@@ -12,6 +12,9 @@ from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
 from tetrasim.errors import SettingError
 
+Fraction = Callable[[str], float]  # a random number in [0, 1) for a dotted path
+Drawer = Callable[[Fraction, dict[str, Any]], Any]
+
 _BRANCHES = (dict, list)
 _MAX_DEPTH = 16
 _MAX_COMBINATIONS = 256
@@ -93,35 +96,58 @@ def _kind_under(kind: Any, name: str | int, tag: str | None) -> Any:
     return Any
 
 
-def draw(
-    tree: Any, kind: Any, fraction: Callable[[str], float], drawn: dict[str, Any], path: str = ""
-) -> Any:
-    """Replace each draw by a value, and note it in `drawn` under its dotted path.
+def drawer(tree: Any, kind: Any, path: str = "") -> Drawer:
+    """A function that gives the tree with a value for each draw, and notes those under their paths.
 
-    `fraction(path)` gives a random number in [0, 1). `kind` is the type that the tree will be
-    converted to. Where that has whole numbers only, a range gives one, with both ends included.
+    `kind` is the type that the tree will be converted to. Where that has whole numbers only, a
+    range gives one, with both ends included. All that can be is worked out here, and not in each call.
     """
     if not isinstance(tree, _BRANCHES):
-        return tree
+        return lambda fraction, drawn: tree
     if not is_draw(tree):
-        result, tag = tree.copy(), None
-        if isinstance(tree, dict) and "type" in tree:
-            tag = draw(tree["type"], str, fraction, drawn, _join(path, "type"))
-        for name, branch in tree.items() if isinstance(tree, dict) else enumerate(tree):
-            if isinstance(branch, _BRANCHES):
-                inner = _kind_under(kind, name, tag)
-                result[name] = draw(branch, inner, fraction, drawn, _join(path, name))
-        return result
-
+        return _branch_drawer(tree, kind, path)
     assert isinstance(tree, dict)
     if "choice" in tree:
-        chosen = tree["choice"][int(fraction(path) * len(tree["choice"]))]
-        value = draw(chosen, kind, lambda inner: fraction(inner + "?"), {}, path)
-    else:
-        low, high = tree["uniform"]
-        if int in _alternatives(kind) and float not in _alternatives(kind):
-            value = low + int(fraction(path) * (high - low + 1))
-        else:
-            value = low + fraction(path) * (high - low)
-    drawn[path] = value
-    return value
+        return _choice_drawer(tree["choice"], kind, path)
+    return _range_drawer(tree["uniform"], kind, path)
+
+
+def _branch_drawer(tree: Any, kind: Any, path: str) -> Drawer:
+    is_table = isinstance(tree, dict)
+    names = [n for n in (tree if is_table else range(len(tree))) if isinstance(tree[n], _BRANCHES)]
+    draw_tag = drawer(tree.get("type") if is_table else None, str, _join(path, "type"))
+
+    @functools.cache
+    def inner(tag: str | None) -> list[tuple[Any, Drawer]]:
+        return [(n, drawer(tree[n], _kind_under(kind, n, tag), _join(path, n))) for n in names]
+
+    def draw_branches(fraction: Fraction, drawn: dict[str, Any]) -> Any:
+        result = tree.copy()
+        for name, draw in inner(draw_tag(fraction, drawn)) if names else ():
+            result[name] = draw(fraction, drawn)
+        return result
+
+    return draw_branches
+
+
+def _choice_drawer(options: list[Any], kind: Any, path: str) -> Drawer:
+    drawers = [drawer(option, kind, path) for option in options]
+
+    def draw_choice(fraction: Fraction, drawn: dict[str, Any]) -> Any:
+        draw = drawers[int(fraction(path) * len(drawers))]
+        drawn[path] = draw(lambda inner: fraction(inner + "?"), {})
+        return drawn[path]
+
+    return draw_choice
+
+
+def _range_drawer(ends: list[float], kind: Any, path: str) -> Drawer:
+    low, high = ends
+    is_whole = int in _alternatives(kind) and float not in _alternatives(kind)
+
+    def draw_number(fraction: Fraction, drawn: dict[str, Any]) -> float:
+        share = fraction(path)
+        drawn[path] = low + (int(share * (high - low + 1)) if is_whole else share * (high - low))
+        return drawn[path]
+
+    return draw_number

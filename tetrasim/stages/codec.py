@@ -7,10 +7,11 @@ from typing import Any, ClassVar
 import msgspec
 import numpy as np
 
-from tetrasim.audio.samples import FULL_SCALE, limit, peak, to_float, to_pcm
+from tetrasim.audio.pcm import dequantise, quantise
 from tetrasim.codecs import find_codec, open_codec, refuse_other_options
 from tetrasim.codecs.base import Codec
 from tetrasim.link.links import Link
+from tetrasim.numerics.arrays import writable
 from tetrasim.settings.names import package_of
 from tetrasim.stages.base import Context, Stage
 
@@ -67,19 +68,18 @@ class CodecStage(Stage, frozen=True, kw_only=True, dict=True):
 
     def apply(self, x: np.ndarray, context: Context) -> np.ndarray:
         codec = self.codec
-        context.clipped_samples = limit(x)
         frame_count = -(-(len(x) + codec.delay) // codec.frame_samples)
-        pcm = to_pcm(x, frame_count * codec.frame_samples)
+        pcm = np.zeros(frame_count * codec.frame_samples, np.int16)
+        context.clipped_samples = quantise(x, pcm)
         if self.link:
             frames, lost, context.events = self.link.transmit(codec.encode(pcm), codec, context.rng)
             context.note_losses(lost, codec.frame_samples, codec.delay)
             pcm = codec.decode(frames, lost)
         else:
             pcm = codec.round_trip(pcm)
-        pcm = pcm[codec.delay : codec.delay + len(x)]
-        if peak(pcm) >= FULL_SCALE - 1:  # the decoder's own limiter was at work
-            context.clipped_samples += int(np.count_nonzero((pcm == 32767) | (pcm == -32768)))
-        return to_float(pcm)
+        # A sample at a limit means that the decoder's own limiter was at work.
+        context.clipped_samples += dequantise(writable(pcm[codec.delay :], np.int16), x)
+        return x
 
 
 @functools.cache

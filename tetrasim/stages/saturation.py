@@ -66,6 +66,8 @@ def _curve(u: Vector, hardness: float) -> Vector:
     """From tanh to a hard limit at ±1."""
     u = minimum(maximum(u, -TANH_REACHES_ONE), TANH_REACHES_ONE)
     soft = tanh(u)
+    if hardness == 0:
+        return soft
     return soft + hardness * (minimum(maximum(u, -1), 1) - soft)
 
 

@@ -9,7 +9,7 @@ from msgspec import Meta
 from tetrasim.channel import Channel
 from tetrasim.errors import SettingError, naming
 from tetrasim.numerics.seeds import Seeds
-from tetrasim.settings.drawn import draw, extremes
+from tetrasim.settings.drawn import drawer, extremes
 from tetrasim.settings.tables import Settings, convert, read_toml
 from tetrasim.storage.files import AnyPath
 from tetrasim.storage.versions import check_version
@@ -53,7 +53,7 @@ class Traffic:
     recorder: Channel
 
     def draw(self, seeds: Seeds) -> Habits:
-        return Habits(**draw(self.habits, Habits, seeds.fraction, {}))
+        return Habits(**drawer(self.habits, Habits)(seeds.fraction, {}))
 
 
 def load_traffic(path: AnyPath | None = None) -> Traffic:

@@ -1,5 +1,6 @@
 """The four trained tables of the codec, and the JSON files that hold them."""
 
+import functools
 import hashlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -76,7 +77,7 @@ def import_codebooks(package: AnyPath) -> None:
 def load_codebooks(source: AnyPath) -> Codebooks:
     """Codebooks by name (``builtin``, ``etsi``), from a JSON file, or from ETSI's zip or folder."""
     if source == "builtin":
-        return _read(_BUILTIN)
+        return _builtin()
     if source != "etsi":
         path = Path(source)
         return (_read_package if path.is_dir() or path.suffix.lower() == ".zip" else _read)(path)
@@ -86,6 +87,11 @@ def load_codebooks(source: AnyPath) -> Codebooks:
             "and run `tetrasim codec import` on it, or choose the codebooks builtin"
         )
     return _checked_as_etsi(_read(imported_file()), imported_file())
+
+
+@functools.cache
+def _builtin() -> Codebooks:
+    return _read(_BUILTIN)
 
 
 def _checked_as_etsi(codebooks: Codebooks, source: AnyPath) -> Codebooks:

@@ -9,6 +9,7 @@ import numpy as np
 from tetrasim.codecs.tetra.constants import SUBFRAME, WIDE
 from tetrasim.codecs.tetra.filters import convolve, dot, trim
 from tetrasim.numerics.jit import inline, step
+from tetrasim.numerics.totals import SUMS_AT_ONCE, begin_totals, finish_totals
 from tetrasim.numerics.vectors import (
     LANES,
     Pointer,
@@ -16,7 +17,6 @@ from tetrasim.numerics.vectors import (
     address,
     fill,
     floats,
-    fold_pair,
     largest,
     last_set,
     load,
@@ -36,8 +36,7 @@ _FIRST_CANDIDATES, _LATER_CANDIDATES = 5, 10
 _MARGIN = 4  # half the length of the correlation's interpolator
 _REACH = 16  # half the length of the excitation's interpolator
 _SCORE_TAPS = 2 * _MARGIN
-_SCORES_AT_ONCE = LANES // 2
-_SCORE_ROOM = 3 * _SCORES_AT_ONCE
+_SCORE_ROOM = 3 * SUMS_AT_ONCE
 _PARTIAL_SUMS = 4
 _LANE_NUMBERS = np.arange(LANES, dtype=np.float32)
 
@@ -52,11 +51,6 @@ _EXCITATION_TAPS = np.array([_interpolator(_REACH, thirds / 3) for thirds in (1,
 _CORRELATION_TAPS = np.array([_interpolator(_MARGIN, thirds / 3) for thirds in (1, 2)])
 _delay_1 = rearrange(range(-1, WIDE - 1))
 _join = merge(range(LANES))
-_fold_16, _fold_8, _fold_4, _fold_2 = (fold_pair(size) for size in (16, 8, 4, 2))
-_quarter_0, _quarter_1, _quarter_2, _quarter_3 = (
-    rearrange(range(n, n + LANES)) for n in range(0, WIDE, LANES)
-)
-_matches, _energies = rearrange(range(0, LANES, 2)), rearrange(range(1, LANES, 2))
 
 
 @inline
@@ -109,14 +103,8 @@ def adaptive_vector(u: Pointer, lag: int) -> Vector:
 
 
 @inline
-def _fold_wide(x: Vector) -> Vector:
-    return (_quarter_0(x) + _quarter_2(x)) + (_quarter_1(x) + _quarter_3(x))
-
-
-@inline
 def _score_lags(u: Pointer, t: Vector, h: Pointer, start: int, count: int, scores: Pointer) -> None:
     """N(k) = <t, y_k> / sqrt(<y_k, y_k>), where y_k is the filtered excitation at lag start + k."""
-    # The sums of all lags are finished together, which takes a third of the work.
     halves = vectors(_SCORE_ROOM) + _MARGIN
     for k in range(-_MARGIN, 0):
         halves[k] = fill(0, LANES)
@@ -124,14 +112,11 @@ def _score_lags(u: Pointer, t: Vector, h: Pointer, start: int, count: int, score
         halves[k] = fill(0, LANES)
     y, response = convolve(h, u - start), load(h, WIDE)
     for k in range(count):
-        halves[k] = _fold_16(_fold_wide(t * y), _fold_wide(trim(y * y)))
+        halves[k] = begin_totals(t * y, trim(y * y))
         y = _delay_1(y) + u[-(start + k + 1)] * response  # y_k(n) = y_{k-1}(n-1) + u(-k) h(n)
 
-    for k in range(-_MARGIN, _SCORE_ROOM - _MARGIN, _SCORES_AT_ONCE):
-        first = _fold_4(_fold_8(halves[k], halves[k + 1]), _fold_8(halves[k + 2], halves[k + 3]))
-        last = _fold_4(_fold_8(halves[k + 4], halves[k + 5]), _fold_8(halves[k + 6], halves[k + 7]))
-        sums = _fold_2(first, last)
-        match, energy = _matches(sums), _energies(sums)
+    for k in range(-_MARGIN, _SCORE_ROOM - _MARGIN, SUMS_AT_ONCE):
+        match, energy = finish_totals(halves + k)
         store(scores + k, where(energy > 0, match / sqrt(energy), 0))
 
 
@@ -148,8 +133,8 @@ def search_lag(u: Pointer, t: Vector, h: Pointer, subframe: int, centre: int) ->
 
     eligible = load(address(_LANE_NUMBERS), LANES) < candidates
     inner = _join(
-        load(scores + _MARGIN, _SCORES_AT_ONCE),
-        load(scores + (_MARGIN + _SCORES_AT_ONCE), _SCORES_AT_ONCE),
+        load(scores + _MARGIN, SUMS_AT_ONCE),
+        load(scores + (_MARGIN + SUMS_AT_ONCE), SUMS_AT_ONCE),
     )
     contenders = where(eligible, inner, -np.inf)
     k = _MARGIN + last_set(contenders == largest(contenders))

@@ -18,6 +18,7 @@ from tetrasim.numerics.vectors import address
 
 _SYMBOLS = 255
 _BLOCK_STARTS, _BLOCK_SYMBOLS = (7, 141), 108  # the symbols that carry the slot's bits
+_BLOCK_BITS = 2 * _BLOCK_SYMBOLS
 _TRAFFIC_FRAMES, _FRAME_SYMBOLS = 17, 1020  # the 18th frame of a multiframe carries control
 _TURNS = np.array([1, 3, 7, 5], np.uint8)  # eighths of a circle, for the bits 00, 01, 10, 11
 _POINTS = np.array([f(np.arange(8) * np.pi / 4) for f in (np.cos, np.sin)], np.float32)
@@ -53,8 +54,8 @@ def _soft_value(z: float) -> float:
 
 
 @kernel
-def _detect(received: np.ndarray, soft: np.ndarray) -> None:
-    """z(k) = r(k) r*(k-1). Its size tells the decoder of fades, so it is not normalised."""
+def _detect(received: np.ndarray, scrambler: np.ndarray, soft: np.ndarray) -> None:
+    """z(k) = r(k) r*(k-1), unscrambled. Its size tells the decoder of fades, so it is not normalised."""
     for slot in range(len(soft)):
         for block, first in enumerate(_BLOCK_STARTS):
             re, im = address(received[slot, 0]) + first, address(received[slot, 1]) + first
@@ -62,6 +63,8 @@ def _detect(received: np.ndarray, soft: np.ndarray) -> None:
             for k in range(_BLOCK_SYMBOLS):
                 values[2 * k] = _soft_value(im[k] * re[k - 1] - re[k] * im[k - 1])
                 values[2 * k + 1] = _soft_value(re[k] * re[k - 1] + im[k] * im[k - 1])
+        for i in range(SLOT_BITS):
+            soft[slot, i] = -soft[slot, i] if scrambler[i] else soft[slot, i]
 
 
 def _bursts(
@@ -71,12 +74,18 @@ def _bursts(
     octets = rng.bit_generator.random_raw((count, 2 * BURST // 64)).view(np.uint8)
     bits = np.unpackbits(octets, axis=1)
     if payload is not None:
-        for first, block in zip(
-            _BLOCK_STARTS, payload.reshape(count, 2, -1).swapaxes(0, 1), strict=True
-        ):
-            bits[:, 2 * first : 2 * (first + _BLOCK_SYMBOLS)] = block
+        for block, first in enumerate(_BLOCK_STARTS):
+            own = payload[:, block * _BLOCK_BITS : (block + 1) * _BLOCK_BITS]
+            bits[:, 2 * first : 2 * first + _BLOCK_BITS] = own
     _modulate(bits, symbols := np.zeros((count, 2, BURST + 2 * REACH), np.float32))
     return symbols
+
+
+@functools.lru_cache(maxsize=64)
+def _starts(first: int) -> np.ndarray:
+    """The symbols at which a batch of traffic slots begin."""
+    multiframe, frame = np.divmod(first + np.arange(_BATCH), _TRAFFIC_FRAMES)
+    return _FRAME_SYMBOLS * ((_TRAFFIC_FRAMES + 1) * multiframe + frame)
 
 
 def send(
@@ -90,8 +99,7 @@ def send(
     soft, scrambler = np.empty(bits.shape, np.int8), scrambling_sequence()
     for first in range(0, len(bits), _BATCH):
         scrambled = bits[first : first + _BATCH] ^ scrambler
-        multiframe, frame = np.divmod(first + np.arange(len(scrambled)), _TRAFFIC_FRAMES)
-        starts = _FRAME_SYMBOLS * ((_TRAFFIC_FRAMES + 1) * multiframe + frame)
+        starts = _starts(first)[: len(scrambled)]
         received = np.zeros((len(starts), 2, BURST), np.float32)
         if es_n0_db is not None:
             noise = hiss(received.size, SYMBOL_RATE, rng)
@@ -99,6 +107,5 @@ def send(
         wanted.add(_bursts(len(starts), rng, scrambled), starts, received)
         if interferer:
             interferer.add(_bursts(len(starts), rng), starts, received)
-        _detect(received, soft[first : first + _BATCH])
-    soft *= 1 - 2 * scrambler.view(np.int8)
+        _detect(received, scrambler, soft[first : first + _BATCH])
     return soft

@@ -7,6 +7,9 @@ from msgspec import Meta
 
 from tetrasim.errors import SettingError
 from tetrasim.link.base import Carried, Delivery
+from tetrasim.link.tetra.air_interface import send
+from tetrasim.link.tetra.propagation import RadioPath, parse_model
+from tetrasim.link.tetra.traffic_channel import protect, recover
 from tetrasim.settings.tables import Settings
 
 Share = Annotated[float, Meta(ge=0, le=1)]
@@ -19,14 +22,10 @@ class TetraTraffic:
 
     def protect(self, frames: np.ndarray, stolen: np.ndarray) -> np.ndarray:
         """Channel coding, as `traffic_channel.protect` does it."""
-        from tetrasim.link.tetra.traffic_channel import protect
-
         return protect(frames, stolen)
 
     def recover(self, soft: np.ndarray, stolen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Channel decoding, as `traffic_channel.recover` does it."""
-        from tetrasim.link.tetra.traffic_channel import recover
-
         return recover(soft, stolen)
 
 
@@ -46,8 +45,6 @@ class Fading(Settings, frozen=True, kw_only=True, tag="fading"):
         self._profile_and_speed()
 
     def _profile_and_speed(self) -> tuple[str, float]:
-        from tetrasim.link.tetra.propagation import parse_model
-
         profile, named = parse_model(self.model)
         if (named is not None) + (self.speed_kmh is not None) != (profile != "static"):
             raise SettingError("give a speed once, as in TU50 or as speed_kmh; static has none")
@@ -58,9 +55,6 @@ class Fading(Settings, frozen=True, kw_only=True, tag="fading"):
             raise SettingError(f"link: fading carries only TETRA frames, not those of {codec.name}")
 
     def transmit(self, frames: np.ndarray, codec: Any, rng: "np.random.Generator") -> Delivery:
-        from tetrasim.link.tetra.air_interface import send
-        from tetrasim.link.tetra.propagation import RadioPath
-
         setting = *self._profile_and_speed(), self.carrier_mhz, rng
         wanted, interferer = RadioPath(*setting), None
         if self.interference_db is not None:

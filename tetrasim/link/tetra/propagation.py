@@ -9,8 +9,19 @@ import re
 import numpy as np
 
 from tetrasim.errors import SettingError
-from tetrasim.numerics.jit import kernel
-from tetrasim.numerics.vectors import LANES, address, fill, floats, load, store, total
+from tetrasim.numerics.jit import inline, kernel
+from tetrasim.numerics.totals import SUMS_AT_ONCE, begin_totals, finish_totals
+from tetrasim.numerics.vectors import (
+    LANES,
+    Pointer,
+    Vector,
+    address,
+    fill,
+    floats,
+    load,
+    store,
+    vectors,
+)
 
 SYMBOL_RATE = 18_000
 BURST = 256  # a slot's 255 symbols and a zero
@@ -26,9 +37,15 @@ PROFILES = {
 _ROLL_OFF = 0.35
 _LIGHT_KM_H = 299_792.458 * 3600
 _WAVES = 64  # plane waves that add up to one Rayleigh tap
+_WAVE_NUMBERS = np.arange(float(_WAVES))
+_DIRECT_WAVE = _WAVES // 4  # which of them is the line of sight, if there is one
+_DIRECT_SHARE = {"RA": 0.5, "static": 1}  # of the power
 _LINE_OF_SIGHT_DOPPLER = 0.7
+_ONE_SYMBOL = np.ones(1, np.int64)
+_GAIN_ROOM = 2 * BURST
 
 
+@functools.lru_cache(maxsize=256)
 def parse_model(name: str) -> tuple[str, float | None]:
     """The profile and the speed in km/h, if any, in a name such as TU50."""
     match = re.fullmatch(r"(static)|(tu|bu|ht|ra)[ _-]?(\d{1,4}(?:\.\d+)?)?", name.strip().lower())
@@ -50,43 +67,81 @@ def _pulses(profile: str, late: float) -> np.ndarray:
     return (np.sqrt(power)[:, None] * cosine).astype(np.float32)
 
 
+@inline
+def _fade(re: Vector, im: Vector, turn_re: Vector, turn_im: Vector, g: Pointer) -> None:
+    """A tap's gain over a burst, real and then imaginary: the sum of its turning waves."""
+    halves = vectors(SUMS_AT_ONCE)
+    for first in range(0, BURST, SUMS_AT_ONCE):
+        for k in range(SUMS_AT_ONCE):
+            halves[k] = begin_totals(re, im)
+            re, im = re * turn_re - im * turn_im, re * turn_im + im * turn_re
+        g_re, g_im = finish_totals(halves)
+        store(g + first, g_re)
+        store(g + (BURST + first), g_im)
+
+
+@inline
+def _add_tap(symbols: np.ndarray, pulse: np.ndarray, g: Pointer, received: np.ndarray) -> None:
+    """received(k) += g(k) * sum of pulse(m) symbols(k - m), in one burst."""
+    for k in range(0, BURST, LANES):
+        s_re, s_im = fill(0, LANES), fill(0, LANES)
+        for m in range(2 * REACH + 1):
+            s_re += pulse[m] * load(address(symbols[0]) + (k + 2 * REACH - m), LANES)
+            s_im += pulse[m] * load(address(symbols[1]) + (k + 2 * REACH - m), LANES)
+        g_re, g_im = load(g + k, LANES), load(g + (BURST + k), LANES)
+        r_re, r_im = address(received[0]) + k, address(received[1]) + k
+        store(r_re, load(r_re, LANES) + (g_re * s_re - g_im * s_im))
+        store(r_im, load(r_im, LANES) + (g_re * s_im + g_im * s_re))
+
+
 @kernel
-def _add_tap(
+def _add_taps(
     symbols: np.ndarray,
-    pulse: np.ndarray,
+    pulses: np.ndarray,
     waves: np.ndarray,
+    amplitudes: np.ndarray,
     turns: np.ndarray,
     received: np.ndarray,
 ) -> None:
-    """received(k) += g(k) * sum of pulse(m) symbols(k - m), where g is the sum of turning waves.
-
-    The second axis of `symbols`, `waves` and `received` is the real and the imaginary part.
-    """
-    turn_re = load(address(turns[0]), _WAVES)
-    turn_im = load(address(turns[1]), _WAVES)
-    g_re, g_im = floats(BURST), floats(BURST)
-    for slot in range(len(received)):
-        re = load(address(waves[slot, 0]), _WAVES)
-        im = load(address(waves[slot, 1]), _WAVES)
-        for k in range(BURST):
-            g_re[k], g_im[k] = total(re), total(im)
-            re, im = re * turn_re - im * turn_im, re * turn_im + im * turn_re
-        for k in range(0, BURST, LANES):
-            s_re, s_im = fill(0, LANES), fill(0, LANES)
-            for m in range(2 * REACH + 1):
-                s_re += pulse[m] * load(address(symbols[slot, 0]) + (k + 2 * REACH - m), LANES)
-                s_im += pulse[m] * load(address(symbols[slot, 1]) + (k + 2 * REACH - m), LANES)
-            f_re, f_im = load(g_re + k, LANES), load(g_im + k, LANES)
-            r_re = address(received[slot, 0]) + k
-            r_im = address(received[slot, 1]) + k
-            store(r_re, load(r_re, LANES) + (f_re * s_re - f_im * s_im))
-            store(r_im, load(r_im, LANES) + (f_re * s_im + f_im * s_re))
+    """`waves` at each slot's start, and their `turns` in a symbol, are as `_phasors` gives them."""
+    g, amplitude = floats(_GAIN_ROOM), load(address(amplitudes), _WAVES)
+    for tap in range(len(pulses)):
+        turn_re = load(address(turns[0, tap]), _WAVES)
+        turn_im = load(address(turns[1, tap]), _WAVES)
+        for slot in range(len(received)):
+            re = amplitude * load(address(waves[0, tap, slot]), _WAVES)
+            im = amplitude * load(address(waves[1, tap, slot]), _WAVES)
+            _fade(re, im, turn_re, turn_im, g)
+            _add_tap(symbols[slot], pulses[tap], g, received[slot])
 
 
-def _phasors(cycles: np.ndarray) -> np.ndarray:
-    """From (..., waves) to (..., 2, waves), real and imaginary."""
-    angles = (2 * np.pi * (cycles - np.floor(cycles))).astype(np.float32)[..., None, :]
-    return np.concatenate([np.cos(angles), np.sin(angles)], axis=-2)
+@kernel
+def _angles(phases: np.ndarray, cycles: np.ndarray, times: np.ndarray, angles: np.ndarray) -> None:
+    """Of each tap's waves at each time, in an array (taps, times, waves)."""
+    for tap in range(len(phases)):
+        for t in range(len(times)):
+            for wave in range(_WAVES):
+                turned = phases[tap, wave] + times[t] * cycles[tap, wave]
+                angles[tap, t, wave] = 2 * np.pi * (turned - np.floor(turned))
+
+
+def _phasors(phases: np.ndarray, cycles: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """An array (2, taps, times, waves), real and imaginary."""
+    phasors = np.empty((2, len(phases), len(times), _WAVES), np.float32)
+    _angles(phases, cycles, times, angles := phasors[1])
+    np.cos(angles, out=phasors[0])
+    np.sin(angles, out=angles)
+    return phasors
+
+
+@functools.cache
+def _amplitudes(profile: str) -> np.ndarray:
+    """Of a tap's waves."""
+    power = np.full(_WAVES, 1 / _WAVES)
+    if direct := _DIRECT_SHARE.get(profile):
+        power[:] = (1 - direct) / (_WAVES - 1)
+        power[_DIRECT_WAVE] = direct
+    return np.sqrt(power).astype(np.float32)
 
 
 class RadioPath:
@@ -106,24 +161,16 @@ class RadioPath:
         late: float = 0,
     ) -> None:
         self._pulses = _pulses(profile, late) * np.float32(gain)
-        shape = len(self._pulses), _WAVES
-        directions = np.cos(np.pi * (np.arange(_WAVES) + rng.random(shape)) / _WAVES)
-        power = np.full(shape, 1 / _WAVES)
-        if profile in ("RA", "static"):  # one of the waves is the direct one
-            direct = 0.5 if profile == "RA" else 1
-            power[:] = (1 - direct) / (_WAVES - 1)
-            power[:, _WAVES // 4] = direct
-            directions[:, _WAVES // 4] = _LINE_OF_SIGHT_DOPPLER
+        self._amplitudes = _amplitudes(profile)
+        offsets, self._phases = rng.random((2, len(self._pulses), _WAVES))
+        directions = np.cos(np.pi * (_WAVE_NUMBERS + offsets) / _WAVES)
+        if profile in _DIRECT_SHARE:
+            directions[:, _DIRECT_WAVE] = _LINE_OF_SIGHT_DOPPLER
         doppler_hz = speed_kmh / _LIGHT_KM_H * carrier_mhz * 1e6
         self._cycles = directions * doppler_hz / SYMBOL_RATE  # in a symbol
-        self._turns = _phasors(self._cycles)
-        self._phases = rng.random(shape)
-        self._amplitudes = np.sqrt(power).astype(np.float32)
+        self._turns = _phasors(np.zeros(offsets.shape), self._cycles, _ONE_SYMBOL)
 
     def add(self, symbols: np.ndarray, starts: np.ndarray, received: np.ndarray) -> None:
         """Add what arrives of `symbols` (slots, 2, REACH + BURST + REACH), sent at symbol `starts`."""
-
-        at_starts = self._phases[:, None] + starts[:, None] * self._cycles[:, None]
-        waves = _phasors(at_starts) * self._amplitudes[:, None, None]
-        for pulse, own_waves, turns in zip(self._pulses, waves, self._turns, strict=True):
-            _add_tap(symbols, pulse, own_waves, turns, received)
+        waves = _phasors(self._phases, self._cycles, starts)
+        _add_taps(symbols, self._pulses, waves, self._amplitudes, self._turns, received)

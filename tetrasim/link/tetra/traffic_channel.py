@@ -11,8 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tetrasim.link.crc import crc_matrix
-from tetrasim.link.tetra.convolutional import GENERATORS, MEMORY, encode
+from tetrasim.link.tetra.convolutional import MEMORY, OUTPUTS, SLOTS, encode
 from tetrasim.link.tetra.etsi_files import SLOT_BITS, SPEECH_BITS
+from tetrasim.link.tetra.viterbi import decode
+from tetrasim.numerics.arrays import writable
+from tetrasim.numerics.jit import inline, kernel
+from tetrasim.numerics.vectors import Pointer, address, integers
 
 # The speech bits B1 to B137 by sensitivity: unprotected, protected, and protected with a CRC.
 CLASSES = (
@@ -30,77 +34,159 @@ CLASSES = (
         *(52, 79, 106, 133, 51, 78, 105, 132),
     ),
 )
-_BATCH = 2048  # slots, so that the work stays in the cache
+_PAIR_BITS = 2 * SPEECH_BITS
+_SURE = 127
+_NORMAL_CRC, _STOLEN_CRC = 0b10001001, 0b10011  # X^7 + X^3 + 1, and X^4 + X + 1
+_MOST_STEPS = 184
+_ORDERED_ROOM = _PAIR_BITS + 16  # with the check bits and the tail
+_CODED_ROOM = OUTPUTS * _MOST_STEPS
+_WEIGHT_ROOM = _CODED_ROOM * SLOTS
 
 
 class _Layout(NamedTuple):
     """Where each bit goes, in a normal or a stolen slot."""
 
     order: np.ndarray  # of the slot's 274 speech bits, by class
-    unprotected: int
     checks: np.ndarray  # (check bits, class 2 bits): each check bit is the parity of a row's bits
-    steps: int  # of the convolutional code, with its tail
-    kept: np.ndarray  # of its outputs, numbered 3 * step + generator
+    kept: np.ndarray  # of the convolutional code's outputs, numbered 3 * step + generator
     places: np.ndarray  # in the slot, of the unprotected bits and then the kept ones
+
+
+def _class_order(stolen: bool) -> np.ndarray:
+    """The two frames' bits take turns. A stolen slot has only the second frame."""
+    first = np.concatenate(CLASSES) - 1
+    second = SPEECH_BITS + first
+    return second if stolen else np.column_stack([first, second]).ravel()
+
+
+def _crc(class_2: int, stolen: bool) -> np.ndarray:
+    if stolen:
+        return crc_matrix(class_2, _STOLEN_CRC)
+    checks = crc_matrix(class_2, _NORMAL_CRC)
+    overall_parity = (1 + checks.sum(axis=0)) % 2  # of class 2 and of the checks
+    return np.vstack([checks, overall_parity])
+
+
+def _puncturing(class_1: int, steps: int, stolen: bool) -> np.ndarray:
+    """Class 1 is sent at the rate 2/3, and the rest at 8/18, or 8/17 in a stolen slot."""
+    t = np.arange(steps)
+    is_strong = t >= class_1
+    first = np.ones(steps, bool)
+    second = is_strong | (t % 2 == 0)
+    third = is_strong & ((t - class_1) % (8 if stolen else 4) == 0)
+    return np.flatnonzero(np.column_stack([first, second, third]))
+
+
+def _interleaving(stolen: bool) -> np.ndarray:
+    if stolen:  # in steps of 101 around the second half
+        half = SLOT_BITS // 2
+        return half + 101 * np.arange(1, half + 1) % half
+    row, column = np.divmod(np.arange(SLOT_BITS), 18)  # written by rows of 18, read by columns
+    return 24 * column + row
 
 
 @functools.cache
 def _layout(stolen: bool) -> _Layout:
-    by_class = np.concatenate(CLASSES) - 1
-    frames = 1 if stolen else 2
-    unprotected, class_1, class_2 = (frames * len(bits) for bits in CLASSES)
-    if stolen:
-        order, checks = SPEECH_BITS + by_class, crc_matrix(class_2, 0b10011)
-        places = SLOT_BITS // 2 + 101 * np.arange(1, 217) % 216
-    else:
-        order = np.column_stack([by_class, SPEECH_BITS + by_class]).ravel()
-        checks = crc_matrix(class_2, 0b10001001)
-        checks = np.vstack([checks, (1 + checks.sum(axis=0)) % 2])  # and the parity of everything
-        places = np.arange(SLOT_BITS) % 18 * 24 + np.arange(SLOT_BITS) // 18
-    t = np.arange(class_1 + class_2 + len(checks) + MEMORY)
-    strong = t >= class_1
-    third = strong & ((t - class_1) % (8 if stolen else 4) == 0)
-    kept = np.flatnonzero(np.column_stack([t >= 0, strong | (t % 2 == 0), third]))
-    return _Layout(order, unprotected, checks.astype(np.float32), len(t), kept, places)
+    _, class_1, class_2 = ((1 if stolen else 2) * len(bits) for bits in CLASSES)
+    checks = _crc(class_2, stolen)
+    kept = _puncturing(class_1, class_1 + class_2 + len(checks) + MEMORY, stolen)
+    return _Layout(_class_order(stolen), checks, kept, _interleaving(stolen))
 
 
-def _check_bits(ordered: np.ndarray, layout: _Layout) -> np.ndarray:
-    sums = layout.checks @ ordered[-layout.checks.shape[1] :].astype(np.float32)
-    return sums.astype(np.uint8) & 1
+@inline
+def _check_word(row: np.ndarray, class_2: Pointer) -> int:
+    word = 0
+    for i in range(len(row)):
+        word ^= class_2[i] & -row[i]
+    return word
 
 
-def _encode(speech: np.ndarray, layout: _Layout) -> np.ndarray:
-    """Here and in `_decode`, a row is one bit and a column one slot."""
-    ordered = speech[layout.order]
-    plain, protected = ordered[: layout.unprotected], ordered[layout.unprotected :]
-    coded = encode(np.concatenate([protected, _check_bits(ordered, layout)]))
-    slots = np.zeros((SLOT_BITS, speech.shape[1]), np.uint8)
-    slots[layout.places] = np.concatenate([plain, coded[layout.kept]])
-    return slots
+@kernel
+def _protect(
+    pairs: np.ndarray,
+    slots: np.ndarray,
+    order: np.ndarray,
+    checks: np.ndarray,
+    kept: np.ndarray,
+    places: np.ndarray,
+    soft: np.ndarray,
+) -> None:
+    """Code the rows `slots` of `pairs` into those of `soft`. Other places are left as they are."""
+    unprotected = len(places) - len(kept)
+    protected = len(order) - unprotected
+    speech, sent = integers(_PAIR_BITS), integers(SLOT_BITS)
+    u, coded = integers(_ORDERED_ROOM) + MEMORY, integers(_CODED_ROOM)
+    for first in range(0, len(slots), SLOTS):
+        group = slots[first : first + SLOTS]
+        for i in range(_PAIR_BITS):
+            speech[i] = 0
+        for k, slot in enumerate(group):
+            for i in range(_PAIR_BITS):
+                speech[i] |= (pairs[slot, i] & 1) << k
+
+        steps = protected + len(checks) + MEMORY
+        for t in range(-MEMORY, steps):  # zeros are the initial state, and the tail
+            u[t] = speech[order[unprotected + t]] if 0 <= t < protected else 0
+        for j in range(len(checks)):
+            u[protected + j] = _check_word(checks[j], u + (protected - checks.shape[1]))
+        encode(u, steps, coded)
+
+        for i in range(len(places)):
+            sent[places[i]] = speech[order[i]] if i < unprotected else coded[kept[i - unprotected]]
+        for k, slot in enumerate(group):
+            for i in range(SLOT_BITS - len(places), SLOT_BITS):
+                (address(soft) + slot * SLOT_BITS)[i] = -_SURE if sent[i] >> k & 1 else _SURE
 
 
-def _decode(soft: np.ndarray, layout: _Layout) -> tuple[np.ndarray, np.ndarray]:
-    from tetrasim.link.tetra.viterbi import (
-        decode,  # here, so that `codec protect` starts without Numba
-    )
+@kernel
+def _recover(
+    soft: np.ndarray,
+    slots: np.ndarray,
+    order: np.ndarray,
+    checks: np.ndarray,
+    kept: np.ndarray,
+    places: np.ndarray,
+    pairs: np.ndarray,
+    bad: np.ndarray,
+) -> None:
+    """Decode the rows `slots` of `soft` into those of `pairs`, and flag failed checks in `bad`."""
+    unprotected = len(places) - len(kept)
+    weights, ordered, speech = integers(_WEIGHT_ROOM), integers(_ORDERED_ROOM), integers(_PAIR_BITS)
+    for i in range(_WEIGHT_ROOM):
+        weights[i] = 0
+    for i in range(_PAIR_BITS):
+        speech[i] = 0
+    for first in range(0, len(slots), SLOTS):
+        group = slots[first : first + SLOTS]
+        for i in range(len(places)):
+            received = address(soft) + places[i]
+            if i < unprotected:
+                ordered[i] = 0
+                for k, slot in enumerate(group):
+                    ordered[i] |= (received[slot * SLOT_BITS] < 0) << k
+            else:
+                row = weights + kept[i - unprotected] * SLOTS
+                for k, slot in enumerate(group):
+                    row[k] = 2 * received[slot * SLOT_BITS] - 1
+        decode(weights, len(order) - unprotected + len(checks) + MEMORY, ordered + unprotected)
 
-    received = soft[layout.places]
-    weights = np.zeros((layout.steps * len(GENERATORS), soft.shape[1]), np.int16)
-    weights[layout.kept] = 2 * received[layout.unprotected :].astype(np.int16) - 1
-    decided = np.vstack([received[: layout.unprotected] < 0, decode(weights)])
-    ordered, checks = np.split(decided[:-MEMORY], [len(layout.order)])
-    speech = np.zeros((2 * SPEECH_BITS, soft.shape[1]), np.uint8)
-    speech[layout.order] = ordered
-    return speech, (_check_bits(ordered, layout) != checks).any(axis=0)
+        failed, class_2 = 0, ordered + (len(order) - checks.shape[1])
+        for j in range(len(checks)):
+            failed |= ordered[len(order) + j] ^ _check_word(checks[j], class_2)
+        for i in range(len(order)):
+            speech[order[i]] = ordered[i]
+        for k, slot in enumerate(group):
+            bad[slot, 0] = bad[slot, 1] = failed >> k & 1
+            for i in range(_PAIR_BITS):
+                pairs[slot, i] = speech[i] >> k & 1
 
 
-def _batches(stolen: np.ndarray) -> list[tuple[np.ndarray, _Layout]]:
-    groups = [(np.flatnonzero(stolen == kind), _layout(kind)) for kind in (False, True)]
-    return [
-        (slots[i : i + _BATCH], layout)
-        for slots, layout in groups
-        for i in range(0, len(slots), _BATCH)
-    ]
+def _by_kind(stolen: np.ndarray | bool, count: int) -> list[tuple[np.ndarray, _Layout]]:
+    """The numbers of the normal slots and of the stolen ones, with their layouts."""
+    if not np.count_nonzero(stolen):
+        return [(np.arange(count), _layout(False))]
+    flags = np.broadcast_to(stolen, count)
+    return [(np.flatnonzero(flags == kind), _layout(kind)) for kind in (False, True)]
 
 
 def protect(frames: np.ndarray, stolen: np.ndarray | bool = False) -> np.ndarray:
@@ -108,23 +194,21 @@ def protect(frames: np.ndarray, stolen: np.ndarray | bool = False) -> np.ndarray
 
     The stolen half of a slot is 0.
     """
-    pairs = np.concatenate([frames, frames[len(frames) // 2 * 2 :]]).reshape(-1, 2 * SPEECH_BITS)
-    soft = np.empty((len(pairs), SLOT_BITS), np.int8)
-    stolen = np.broadcast_to(stolen, len(pairs))
-    for slots, layout in _batches(stolen):
-        bits = _encode(pairs[slots].T.astype(np.uint8, order="C"), layout)
-        soft[slots] = (127 + 2 * bits).view(np.int8).T  # 129 is -127
-    soft[stolen, : SLOT_BITS // 2] = 0
+    if len(frames) % 2:
+        frames = np.concatenate([frames, frames[-1:]])
+    pairs = writable(frames, np.uint8).reshape(len(frames) // 2, _PAIR_BITS)
+    soft = np.zeros((len(pairs), SLOT_BITS), np.int8)
+    for slots, layout in _by_kind(stolen, len(pairs)):
+        _protect(pairs, slots, *layout, soft)
     return soft
 
 
 def recover(soft: np.ndarray, stolen: np.ndarray | bool = False) -> tuple[np.ndarray, np.ndarray]:
     """The frames (2 * slots, 137) and their bad-frame flags. Errors outside class 2 go unnoticed."""
-    pairs = np.empty((len(soft), 2 * SPEECH_BITS), np.uint8)
+    soft = writable(soft, np.int8).reshape(len(soft), SLOT_BITS)
+    pairs = np.empty((len(soft), _PAIR_BITS), np.uint8)
     bad = np.empty((len(soft), 2), bool)
-    stolen = np.broadcast_to(stolen, len(soft))
-    for slots, layout in _batches(stolen):
-        speech, failed = _decode(np.ascontiguousarray(soft[slots].T), layout)
-        pairs[slots], bad[slots] = speech.T, failed[:, None]
+    for slots, layout in _by_kind(stolen, len(soft)):
+        _recover(soft, slots, *layout, pairs, bad)
     bad[:, 0] |= stolen
     return pairs.reshape(-1, SPEECH_BITS), bad.ravel()

@@ -45,10 +45,10 @@ def test_loops_are_reported_apart(here):
     said = ["go north", "stop here now", "one " * 14]
     found = scored(said, ["go " + "on and " * 10, "stop hear now", "one " * 15])
     assert found["loops"] == {
-        **{"utterances": ["u0"], "errors": 20},
+        "utterances": ["u0"], "errors": 20,
         "wer_without": pytest.approx(100 * 2 / 17),
         "capped_wer": pytest.approx(100 * 4 / 19),
-    }
+    }  # fmt: skip
     assert "loops in u0: 20 errors" in cli("wer", "said", "heard").out
 
 

@@ -211,10 +211,10 @@ class TestSoxStage:
     @pytest.mark.parametrize(
         "effect",
         [
-            *("noiseprof out.txt", "ladspa amp", "spectrogram", "tempo 2", "trim 1", "", "'"),
-            *("gain 0 noiseprof out.txt", "gain 0 : newfile", "fir 1.txt", "fir -", "gain 1 2 3"),
+            "noiseprof out.txt", "ladspa amp", "spectrogram", "tempo 2", "trim 1", "", "'",
+            "gain 0 noiseprof out.txt", "gain 0 : newfile", "fir 1.txt", "fir -", "gain 1 2 3",
         ],
-    )
+    )  # fmt: skip
     def test_files_plugins_and_changes_of_timing_are_refused(self, effect):
         with pytest.raises(TetrasimError, match="stage sox"):
             stage("sox", effects=[effect])

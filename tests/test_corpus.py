@@ -30,9 +30,9 @@ def test_a_tree_is_mirrored_as_flac(source, tmp_path):
     cli("corpus", source, tmp_path / "out")
     first = rows(tmp_path / "out" / "manifest.jsonl")[0]
     assert first == {
-        **{"id": "s0/u0.wav", "audio_filepath": "s0/u0.flac", "duration": 0.5, "text": ""},
-        **{"speaker": None, "drawn": {}, "events": {"clipped_samples": 0}},
-    }
+        "id": "s0/u0.wav", "audio_filepath": "s0/u0.flac", "duration": 0.5, "text": "",
+        "speaker": None, "drawn": {}, "events": {"clipped_samples": 0},
+    }  # fmt: skip
     info = soundfile.info(tmp_path / "out" / "s0" / "u0.flac")
     assert (info.format, info.samplerate, info.frames) == ("FLAC", 8000, 4000)
 

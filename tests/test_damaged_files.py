@@ -24,8 +24,8 @@ from tetrasim.link.tetra.etsi_files import to_serial, to_slot_file
 RECORDING = {
     "id": "r",
     "sources": [{"type": "file", "channels": [0], "source": "a.wav"}],
-    **{"sampling_rate": 8000, "num_samples": 4000, "duration": 0.5, "channel_ids": [0]},
-}
+    "sampling_rate": 8000, "num_samples": 4000, "duration": 0.5, "channel_ids": [0],
+}  # fmt: skip
 SAID = {"id": "u", "recording_id": "r", "start": 0.1, "duration": 0.2, "channel": 0, "text": "a b"}
 CUT = SAID | {"supervisions": [SAID], "recording": RECORDING, "type": "MonoCut"}
 ROW = {"id": "u", "audio_filepath": "a.wav", "offset": 0.1, "duration": 0.3, "text": "a b"}

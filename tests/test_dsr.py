@@ -1,12 +1,18 @@
+import functools
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 from tests.helpers import cli, refused, speech_at
 from tetrasim import DsrScheme, extract_features
 from tetrasim.dsr.packets import Layout, pack, sending_order
+from tetrasim.dsr.quantisers import load_dsr_codebooks
 from tetrasim.dsr.repair import REPAIRS, _smooth
+from tetrasim.dsr.states import States
 from tetrasim.link.loss_presets import from_preset
 from tetrasim.numerics.arrays import runs
 
@@ -176,3 +182,38 @@ def test_other_recognisers_get_features_and_reliabilities(clip, tmp_path):
         for kind in ("feats", "reliabilities", "uncertainties")
     ]
     assert shapes == [X.shape, (len(X), 39), (len(X), 39)]
+
+
+def test_the_states_shares_are_those_of_all_paths():
+    rng = np.random.default_rng(0)
+    states = States(
+        rng.normal(size=(3, 2)), rng.uniform(0.5, 2, (3, 2)), rng.integers(0, 9, (3, 3))
+    )
+    measured, precisions = (
+        rng.normal(size=(5, 2)),
+        np.array([[2, 3], [0, 0], [0, 0], [4, 1], [2, 3]]),
+    )
+    counts, wanted = states.counts + 0.8 / 3, np.zeros((5, 3))
+    for path in map(list, itertools.product(range(3), repeat=5)):
+        chance = (
+            counts[path[0]].sum() * (counts / counts.sum(1)[:, None])[path[:-1], path[1:]].prod()
+        )
+        for t in (0, 3, 4):
+            spread = np.sqrt(states.variances[path[t]] + 1 / precisions[t])
+            chance *= stats.norm.pdf(measured[t], states.means[path[t]], spread).prod() ** 0.5
+        wanted[range(5), path] += chance
+    assert np.allclose(states.shares(measured, precisions), wanted / wanted[0].sum(), atol=1e-5)
+
+
+def test_codebooks_without_states_still_open_and_estimate(tmp_path):
+    shipped = load_dsr_codebooks()
+    shipped._replace(states=None).save(tmp_path / "older.npz")
+    older, long = load_dsr_codebooks(tmp_path / "older.npz"), np.tile(X, (5, 1))
+    assert shipped.states and older.states is None
+
+    def error(codebooks):
+        lose = functools.partial(from_preset("condition-5").generate, rng=np.random.default_rng(0))
+        received = DsrScheme("spread-200", codebooks).transmit(long, lose)
+        return ((received.features - long) ** 2 / shipped.variance).mean()
+
+    assert error(shipped) < error(older) < 0.4

@@ -143,22 +143,22 @@ def test_usual_decoder_commands_need_no_shell(command):
 @pytest.mark.parametrize(
     "command",
     [
-        *("touch made", "cat a.wav; touch made", "cat a.wav > made", "cat $(touch made)", ""),
-        *('cat "`touch made`"', "cat a.wav | sh", "cat a.wav || touch made", "cat 'a.wav"),
-        *("flac -d a.flac", "flac -cd -o made a.flac", "flac -cd --delete-input-file a.flac"),
-        *("sph2pipe a.sph made", "cat a | sph2pipe - made", "lame --decode a.mp3 made -"),
-        *("sox a.wav made.wav", "sox '|touch made' -t wav -", "sox list.m3u -t wav -"),
-        *("sox a.wav -t wav - noiseprof made", "sox a.wav -t wav - gain 1 ladspa x"),
+        "touch made", "cat a.wav; touch made", "cat a.wav > made", "cat $(touch made)", "",
+        'cat "`touch made`"', "cat a.wav | sh", "cat a.wav || touch made", "cat 'a.wav",
+        "flac -d a.flac", "flac -cd -o made a.flac", "flac -cd --delete-input-file a.flac",
+        "sph2pipe a.sph made", "cat a | sph2pipe - made", "lame --decode a.mp3 made -",
+        "sox a.wav made.wav", "sox '|touch made' -t wav -", "sox list.m3u -t wav -",
+        "sox a.wav -t wav - noiseprof made", "sox a.wav -t wav - gain 1 ladspa x",
         *(
             "sox a.wav -t wav - made.wav",
             "sox -t alsa default -t wav -",
             "sox a.wav made.wav vol -",
         ),
-        *("sox - made.wav remix -", "cat a | sox -t wav - made.wav remix -"),
-        *("ffmpeg -i a.wav made.wav -f wav -", "ffmpeg -i http://localhost/a -f wav -"),
-        *("ffmpeg -f lavfi -i sine -f wav -", "ffmpeg -i a -af ametadata=file=made -f wav -"),
+        "sox - made.wav remix -", "cat a | sox -t wav - made.wav remix -",
+        "ffmpeg -i a.wav made.wav -f wav -", "ffmpeg -i http://localhost/a -f wav -",
+        "ffmpeg -f lavfi -i sine -f wav -", "ffmpeg -i a -af ametadata=file=made -f wav -",
     ],
-)
+)  # fmt: skip
 def test_any_other_command_needs_consent(command):
     with pytest.raises(TetrasimError, match="--allow-shell"):
         parse_command(command, "/data/{}".format, False)

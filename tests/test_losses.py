@@ -149,14 +149,14 @@ def test_a_trace_is_replayed_in_every_format(tmp_path, speech, suffix):
 @pytest.mark.parametrize(
     "content",
     [
-        *(b"0\r\n1\r\n\r\n1\r\n0", b"\xef\xbb\xbfLost\n0\n1\n1\n0\n", b"0,1,1,0", b"0110"),
-        *(b"# call 7\n0.000000e+00\n1.0\n1;\n0 # ok", b'Trace 7\n"FALSE"\nTRUE\ntrue\nfalse'),
+        b"0\r\n1\r\n\r\n1\r\n0", b"\xef\xbb\xbfLost\n0\n1\n1\n0\n", b"0,1,1,0", b"0110",
+        b"# call 7\n0.000000e+00\n1.0\n1;\n0 # ok", b'Trace 7\n"FALSE"\nTRUE\ntrue\nfalse',
         b"\x6b\x21\x6b\x20\x6b\x20\x6b\x21",
         b"seq;time;lost\n1;0,02;0\n2;0,04;1\n3;0,06;1\n4;0,08;0",
         b"Host name,lost\nbase 1,0\nbase 1,1\nbase 2,1\nbase 2,0",
-        *(b"0E+00\n1E+00\n1E+00\n0E+00", b"Seq no;Lost;late\n0;0;1\n1;1;0\n2;1;0\n3;0;0"),
+        b"0E+00\n1E+00\n1E+00\n0E+00", b"Seq no;Lost;late\n0;0;1\n1;1;0\n2;1;0\n3;0;0",
     ],
-)
+)  # fmt: skip
 def test_traces_as_people_save_them(content):
     assert parse_trace(content).tolist() == [False, True, True, False]
 

@@ -13,9 +13,9 @@ from tests.helpers import cli, refused, rows, tree
 
 STORED = Path(__file__).with_name("stored")
 JOB = {
-    **{"version": 1, "seed": 0, "number of copies": 1, "format": "flac", "audio channel": None},
+    "version": 1, "seed": 0, "number of copies": 1, "format": "flac", "audio channel": None,
     "channel": "fe080564b4f488ec3f5cb14a70c3f8bbcf2cf36d251e357984d62e0df696547a",  # tetra
-}
+}  # fmt: skip
 RECORD = (
     '["clip.flac","f40508d6c9f26074",[["clip.flac",4,8000,8000,{},{"clipped_samples":3}]],"",""]\n'
 )

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.helpers import cli, db, lag, make_corpus, pcm_of, refused, snr
+from tests.helpers import DEMO, cli, db, lag, make_corpus, pcm_of, refused, snr
 from tetrasim import TetrasimError, open_codec, read_audio, write_audio
 from tetrasim.audio.samples import to_pcm
 from tetrasim.codecs.tetra.bitstream import FIELD_BITS
@@ -184,3 +184,11 @@ def test_damaged_codebooks_are_refused(tmp_path, change, cause):
     path.write_text(json.dumps(stored))
     with pytest.raises(TetrasimError, match=cause):
         load_codebooks(path)
+
+
+@given(st.integers(0, 9000), st.integers(0, 2**32 - 1), st.sampled_from([0, 0.001, 1, 40]))
+def test_the_short_way_on_a_clean_link_gives_the_decoders_samples(count, seed, gain):
+    speech, _ = read_audio(DEMO, 8000)
+    start = np.random.default_rng(seed).integers(len(speech) - count)
+    pcm, codec = to_pcm(gain * speech[start : start + count]), open_codec("tetra")
+    assert np.array_equal(codec.round_trip(pcm), codec.decode(codec.encode(pcm)))

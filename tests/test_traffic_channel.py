@@ -71,12 +71,12 @@ def error_rates(slots=12000, **settings):
 @pytest.mark.parametrize(
     ("model", "es_n0_db", "raw", "erased"),
     [
-        *(("static", 3, 16.4, 68.4), ("static", 5, 9.96, 7.98), ("TU50", 4, 20.8, 61.7)),
-        *(("TU50", 12, 5.50, 10.3), ("TU50", 16, 2.39, 2.65), ("HT200", 10, 9.20, 11.6)),
-        *(("HT200", 14, 4.92, 2.28), ("BU50", 12, 5.75, 10.9), ("RA200", 8, 10.2, 16.1)),
-        *(("RA200", 12, 4.51, 2.10), ("TU5", 12, 5.54, 13.9), ("TU5", 16, 2.42, 5.93)),
+        ("static", 3, 16.4, 68.4), ("static", 5, 9.96, 7.98), ("TU50", 4, 20.8, 61.7),
+        ("TU50", 12, 5.50, 10.3), ("TU50", 16, 2.39, 2.65), ("HT200", 10, 9.20, 11.6),
+        ("HT200", 14, 4.92, 2.28), ("BU50", 12, 5.75, 10.9), ("RA200", 8, 10.2, 16.1),
+        ("RA200", 12, 4.51, 2.10), ("TU5", 12, 5.54, 13.9), ("TU5", 16, 2.42, 5.93),
     ],
-)
+)  # fmt: skip
 def test_error_rates_are_those_of_an_independent_simulation(model, es_n0_db, raw, erased):
     found = error_rates(60000 if model == "TU5" else 12000, model=model, es_n0_db=es_n0_db)
     assert found == (pytest.approx(raw, rel=0.06), pytest.approx(erased, rel=0.2))

@@ -22,7 +22,7 @@ from tetrasim.composition.tree import INCLUDE, Node, lineages, placed
 from tetrasim.errors import ChannelError, naming
 from tetrasim.numerics.arrays import merged
 from tetrasim.numerics.seeds import Seeds, hash_samples
-from tetrasim.stages.base import Context, Losses
+from tetrasim.stages.base import Context, Losses, Stage
 from tetrasim.storage.files import AnyPath
 
 Clips = TypeVar("Clips")
@@ -198,7 +198,7 @@ class Channel:
         self,
         blocks: MonoBlocks,
         seeds: Seeds,
-        observe: Callable[[np.ndarray, Context], None] | None = None,
+        observe: Callable[[np.ndarray, Context, Stage], None] | None = None,
         *,
         has_speech: bool = True,
     ) -> Result:
@@ -210,9 +210,10 @@ class Channel:
         output_rate = self.output_rate(blocks.rate)
         passage.read(output_rate)
         while passage.waiting:
+            stage = passage.waiting[0].stage
             context = passage.advance()
             if observe:
-                observe(passage.audio, context)
+                observe(passage.audio, context, stage)
         audio = passage.finish(output_rate)
         return Result(audio, output_rate, passage.drawn, passage.events, passage.losses)
 

@@ -166,8 +166,13 @@ def load_recogniser(path: AnyPath) -> Recogniser:
         if not states <= set(range(mixtures.weights.shape[1])) or not all(topology.units.values()):
             raise ValueError("states out of range")  # the search does not check
         return Recogniser(
-            *(facts["frontend"], facts["rate"], topology, mixtures, arrays["stay"]),
-            Codebook(*(arrays[f"codebook_{name}"] for name in Codebook._fields)),
-            parse_arpa(enumerate(facts["language_model"].split("\n"), 1)),
-            *(facts["lm_weight"], facts["word_penalty"]),
+            frontend=facts["frontend"],
+            rate=facts["rate"],
+            topology=topology,
+            mixtures=mixtures,
+            stay=arrays["stay"],
+            codebook=Codebook(*(arrays[f"codebook_{name}"] for name in Codebook._fields)),
+            language_model=parse_arpa(enumerate(facts["language_model"].split("\n"), 1)),
+            lm_weight=facts["lm_weight"],
+            word_penalty=facts["word_penalty"],
         )

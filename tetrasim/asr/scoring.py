@@ -84,13 +84,12 @@ class Score:
     def as_dict(self) -> dict[str, Any]:
         names = ("words", "substitutions", "deletions", "insertions")
         return {
-            **{"wer": self.wer, "interval": self.interval()},
+            "wer": self.wer,
+            "interval": self.interval(),
             **dict(zip(names, self.counts.sum(axis=0).tolist(), strict=True)),
-            **{
-                "utterances": len(self.counts),
-                "missing": self.missing,
-                "unexpected": self.unexpected,
-            },
+            "utterances": len(self.counts),
+            "missing": self.missing,
+            "unexpected": self.unexpected,
             "resampled": "speakers" if self.by_speaker else "utterances",
             "groups": int(self.groups.max()) + 1,
             "confusions": [[*pair, count] for pair, count in self.confusions.most_common(10)],

@@ -204,13 +204,17 @@ def _best_path(
 ) -> np.ndarray:
     states, words = len(net.emitters), int(grammar.words.max()) + 1
     endings = np.empty((len(acoustic), kept, 2), np.int32)
+    by_state = np.full(states, _IMPOSSIBLE), np.zeros((states, 2), np.int64)
+    by_word = np.full(words, _IMPOSSIBLE), np.full((words, 3), _NONE - 1)
     ending = _search(
         np.ascontiguousarray(acoustic, np.float32),
         tuple(net),
         tuple(grammar),
-        *(np.full(states, _IMPOSSIBLE), np.zeros((states, 2), np.int64)),
-        *(np.full(words, _IMPOSSIBLE), np.full((words, 3), _NONE - 1), np.empty(kept)),
-        *(endings, advanced),
+        *by_state,
+        *by_word,
+        np.empty(kept),
+        endings,
+        advanced,
     )
     ends = []
     while ending != _NONE:

@@ -18,13 +18,13 @@ HEADERLESS: dict[str, tuple[str, int | None]] = {
     ".g729": ("g729", 8000),
 }
 SUFFIXES = (
-    *(".wav", ".wave", ".flac", ".sph", ".nist", ".wv1", ".wv2", ".aif", ".aiff", ".aifc", ".au"),
-    *(".snd", ".caf", ".w64", ".rf64", ".mp3", ".mp2", ".ogg", ".oga", ".opus", ".m4a", ".mp4"),
-    *(".aac", ".amr", ".webm", ".mka", ".wma", ".wv", ".ape", ".shn", ".3gp", ".3ga", ".3g2"),
-    *(".awb", ".spx", ".ac3", ".m4b", ".mov", ".mkv", ".avi", ".asf", ".wmv", ".flv", ".mpg"),
-    *(".mpga", ".tta", ".voc", ".dss", ".qcp", ".ts"),
+    ".wav", ".wave", ".flac", ".sph", ".nist", ".wv1", ".wv2", ".aif", ".aiff", ".aifc", ".au",
+    ".snd", ".caf", ".w64", ".rf64", ".mp3", ".mp2", ".ogg", ".oga", ".opus", ".m4a", ".mp4",
+    ".aac", ".amr", ".webm", ".mka", ".wma", ".wv", ".ape", ".shn", ".3gp", ".3ga", ".3g2",
+    ".awb", ".spx", ".ac3", ".m4b", ".mov", ".mkv", ".avi", ".asf", ".wmv", ".flv", ".mpg",
+    ".mpga", ".tta", ".voc", ".dss", ".qcp", ".ts",
     *HEADERLESS,
-)
+)  # fmt: skip
 _HEADER = re.compile(
     rb"(RIFF|RIFX|RF64)....WAVE|FORM....AIF|fLaC|OggS|NIST_1A|#!AMR|\.snd|caff|ID3[\2-\4]\0",
     re.DOTALL,

@@ -28,16 +28,22 @@ def tetrasim() -> None:
 
 
 for _command in (
-    *(
-        transform.demo,
-        transform.run,
-        transform.corpus,
-        traffic.traffic,
-        transform.channels,
-        doctor.doctor,
-    ),
-    *(codec.codec, loss.loss, equipment.probe, equipment.calibrate, equipment.inspect),
-    *(recognition.features, recognition.asr, recognition.dsr, scoring.wer, experiment.experiment),
+    transform.demo,
+    transform.run,
+    transform.corpus,
+    traffic.traffic,
+    transform.channels,
+    doctor.doctor,
+    codec.codec,
+    loss.loss,
+    equipment.probe,
+    equipment.calibrate,
+    equipment.inspect,
+    recognition.features,
+    recognition.asr,
+    recognition.dsr,
+    scoring.wer,
+    experiment.experiment,
 ):
     tetrasim.add_command(_command)
 

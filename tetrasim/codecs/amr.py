@@ -10,9 +10,9 @@ from tetrasim.codecs.native import bind, find_library, row_addresses
 
 # Speech bits in a frame, in the order of the library's mode numbers.
 MODES = {
-    **{"amr475": 95, "amr515": 103, "amr59": 118, "amr67": 134},
-    **{"amr74": 148, "amr795": 159, "amr102": 204, "amr122": 244},
-}
+    "amr475": 95, "amr515": 103, "amr59": 118, "amr67": 134,
+    "amr74": 148, "amr795": 159, "amr102": 204, "amr122": 244,
+}  # fmt: skip
 INSTALL = 'pip install "av<=18.1.0" (the extra amr), or apt install libopencore-amrnb0'
 _NO_DATA = 0x7C
 

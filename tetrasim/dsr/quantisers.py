@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tetrasim.dsr.states import States, train_states
 from tetrasim.errors import AudioError
 from tetrasim.numerics.k_means import k_means
 from tetrasim.storage.archives import open_archive, save_archive
@@ -85,17 +86,31 @@ class DsrCodebooks(NamedTuple):
     predictors: np.ndarray  # (features, AR_ORDER): of a frame from those before, about the mean
     surprises: np.ndarray  # the variance that they leave
     trained_for: tuple[str, int] | None = None  # the front end and its rate, where known
+    states: States | None = None  # files from before 0.4.0 have none
 
     def save(self, path: AnyPath) -> None:
         arrays = {name: getattr(self, name) for name in _ARRAYS}
         for name, quantiser in self.quantisers.items():
             arrays |= {f"{name}_{field}": getattr(quantiser, field) for field in _STATISTICS}
             arrays |= {f"{name}_{part}": book for part, book in enumerate(quantiser.codebooks)}
+        if self.states:
+            arrays |= {f"states_{name}": a for name, a in self.states._asdict().items()}
         save_archive(path, "DSR codebooks", FORMAT_VERSION, {"for": self.trained_for}, arrays)
 
 
 _ARRAYS = ("mean", "variance", "predictors", "surprises")
 _STATISTICS = ("scales", "correlations", "gains", "noises")
+
+
+def _states(arrays: dict[str, np.ndarray]) -> States | None:
+    if "states_means" not in arrays:
+        return None
+    count = len(arrays["states_means"])
+    return States(
+        arrays["states_means"].reshape(count, FEATURES),
+        arrays["states_variances"].reshape(count, FEATURES),
+        arrays["states_counts"].reshape(count, count),
+    )
 
 
 @cached_until_changed
@@ -112,7 +127,8 @@ def _read(path: Path) -> DsrCodebooks:
             )
         frontend, rate = facts.get("for") or (None, None)
         trained_for = (str(frontend), int(rate)) if frontend and rate else None
-        return DsrCodebooks(quantisers, trained_for=trained_for, **{n: arrays[n] for n in _ARRAYS})
+        overall = {name: arrays[name] for name in _ARRAYS}
+        return DsrCodebooks(quantisers, trained_for=trained_for, states=_states(arrays), **overall)
 
 
 def load_dsr_codebooks(path: AnyPath | None = None) -> DsrCodebooks:
@@ -188,4 +204,5 @@ def train_dsr_codebooks(utterances: Sequence[np.ndarray]) -> DsrCodebooks:
         variance,
         predictors,
         (r[:, 0] - (predictors * r[:, 1:]).sum(axis=1)).clip(1e-6),
+        states=train_states(np.split(frames, np.flatnonzero(np.diff(owners)) + 1), variance),
     )

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tetrasim.dsr.quantisers import AR_ORDER, FEATURES, LONGEST_LAG, DsrCodebooks, Quantiser
+from tetrasim.dsr.states import States
 from tetrasim.frontend.cepstra import DELTA_TAPS, with_dynamics, without_c0
 from tetrasim.numerics.jit import kernel
 
@@ -12,6 +13,9 @@ _WINDOW_MEAN = np.full(len(DELTA_TAPS), 1 / len(DELTA_TAPS))
 # A static feature, its delta and its acceleration, as sums over nine frames.
 _DYNAMICS = np.array([np.eye(9)[4], np.pad(DELTA_TAPS, 2), np.convolve(DELTA_TAPS, DELTA_TAPS)])
 _BAND = _DYNAMICS.shape[1]
+# The states have heard the same measurements, so they count for only a share: of the process's
+# centre, and of a measurement. Both were chosen on training speakers that were left out in turn.
+_STATES_CENTRE, _STATES_WEIGHT = 0.5, 0.1
 
 
 class Arrival(NamedTuple):
@@ -122,11 +126,21 @@ def _smooth(precision: np.ndarray, pull: np.ndarray, covariance: np.ndarray) -> 
                 covariance[t, j, f] = total * scale
 
 
+def _lean_on(states: States, precision: np.ndarray, pull: np.ndarray) -> np.ndarray:
+    """Add what the states expect to the measurements, which are then about the centres returned."""
+    measured = np.divide(pull, precision, out=np.zeros_like(pull), where=precision > 0)
+    expected, variances = states.expect(measured, precision)
+    centres, weights = _STATES_CENTRE * expected, _STATES_WEIGHT / variances
+    pull += weights * (expected - centres) - precision * centres
+    precision += weights
+    return centres
+
+
 def estimate(count: int, arrivals: list[Arrival], codebooks: DsrCodebooks) -> Received:
     """The least mean square estimate from all that arrived, and its variance.
 
-    Each feature is taken for an autoregressive process about the utterance's mean, and each
-    quantised value for a noisy measurement of it.
+    Each feature is taken for an autoregressive process, and each quantised value for a noisy
+    measurement of it. The process is drawn toward what a hidden Markov model expects in each frame.
     """
     if not any(len(arrival.frames) for arrival in arrivals):
         return weigh(count, arrivals, codebooks)
@@ -139,6 +153,9 @@ def estimate(count: int, arrivals: list[Arrival], codebooks: DsrCodebooks) -> Re
         pull[edge + frames] += quantiser.gains / quantiser.noises * (values - codebooks.mean)
     own_mean = pull.sum(axis=0) / precision[:, 0].sum(axis=0)
     pull -= precision[:, 0] * own_mean
+    centres = np.zeros((length, FEATURES))
+    if codebooks.states:
+        centres = _lean_on(codebooks.states, precision[:length, 0], pull[:length])
 
     whitening = np.vstack([np.ones(FEATURES), -codebooks.predictors.T])[::-1]
     whitening /= np.sqrt(codebooks.surprises)
@@ -153,7 +170,9 @@ def estimate(count: int, arrivals: list[Arrival], codebooks: DsrCodebooks) -> Re
         variances += pairs @ covariance[i : i + count, : _BAND - i]
     uncertainties = without_c0(variances).reshape(count, -1).clip(0).astype(np.float32)
     typical = without_c0(_prior_variances(codebooks)).ravel()
-    features = (pull[edge : edge + count] + own_mean + codebooks.mean).astype(np.float32)
+    features = ((pull[:length] + centres)[edge:-edge] + own_mean + codebooks.mean).astype(
+        np.float32
+    )
     return Received(
         features, (1 - uncertainties / typical).clip(0, 1).astype(np.float32), uncertainties
     )

@@ -36,7 +36,9 @@ class TraceFits(NamedTuple):
     def as_dict(self) -> dict[str, Any]:
         models = {
             fit.model.name: {
-                **{"rate": fit.model.rate, "burst": fit.model.burst, **fit._asdict()},
+                "rate": fit.model.rate,
+                "burst": fit.model.burst,
+                **fit._asdict(),
                 "probabilities": fit.model.probabilities,
             }
             for fit in self.fits

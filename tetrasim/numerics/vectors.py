@@ -238,7 +238,8 @@ def fold_pair(size: int) -> Any:
     @_primitive
     def folded(_: Any, a: Any, b: Any) -> Any:
         def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-            return builder.fadd(_shuffle(builder, *values, low), _shuffle(builder, *values, high))
+            halves = (_shuffle(builder, values[0], values[1], lanes) for lanes in (low, high))
+            return builder.fadd(*halves)
 
         return a(a, b), emit
 

@@ -54,13 +54,13 @@ def spectrograms(signals: Sequence[tuple[str, np.ndarray, int]]) -> Figure:
     return figure
 
 
-def png(figure: Figure) -> bytes:
-    """A figure as the bytes of a PNG file."""
+def encoded(figure: Figure, file_format: str) -> bytes:
+    """A figure as the bytes of a ``png`` or ``jpeg`` file."""
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=100)
+    figure.savefig(buffer, format=file_format, dpi=100)
     return buffer.getvalue()
 
 
 def save(figure: Figure, path: AnyPath) -> None:
     """Write a figure as a PNG file."""
-    write_bytes(path, png(figure))
+    write_bytes(path, encoded(figure, "png"))

@@ -1,5 +1,6 @@
 """The pages of `tetrasim inspect` and `tetrasim calibrate`."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +19,8 @@ from tetrasim.numerics.arrays import fit_length
 from tetrasim.numerics.seeds import Seeds
 from tetrasim.reports.figures import plot, spectrogram
 from tetrasim.reports.page import Section
-from tetrasim.stages.base import Context
+from tetrasim.settings.names import package_of
+from tetrasim.stages.base import Context, Stage
 from tetrasim.storage.files import AnyPath
 
 if TYPE_CHECKING:
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from tetrasim.calibration.verdict import Condition
 
 _SHOWN_SECONDS = 20
+_CURVE_UNITS = {"points": "Hz", "curve": "dB"}
 _TONE_HZ = 310  # in every radio's band, and no harmonic of mains hum
 
 
@@ -33,7 +36,7 @@ def _listen(
     title: str, x: np.ndarray, rate: int, text: str = "", *, gaps: Any = (), half: bool = False
 ) -> Section:
     x = x[: _SHOWN_SECONDS * rate].clip(-1, 1)
-    figure, axes = plot("seconds", "kHz", size=(5 if half else 10.4, 2.1))
+    figure, axes = plot("seconds", "kHz", size=(5, 1.7) if half else (10.4, 2.1))
     spectrogram(axes, x, rate)
     for start, end in gaps:
         if start < _SHOWN_SECONDS:
@@ -45,11 +48,25 @@ def _listen(
     return Section(title, text, figures=[figure], audio=(x, rate), half=half)
 
 
-def _words(values: Mapping[str, Any], stage: str) -> list[str]:
+def _shown(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def _fact(name: str, value: Any, stage: Stage) -> str:
+    """A drawn gain of a curve is named by its place on the curve, and not by its number."""
+    point = re.fullmatch(r"(points|curve)\.(\d+)\.1", name)
+    if point and not package_of(type(stage)):
+        place, unit = getattr(stage, point[1])[int(point[2])][0], _CURVE_UNITS[point[1]]
+        return f"{value:+.1f} dB at {place:g} {unit}"
+    return f"{name} = {_shown(value)}"
+
+
+def _words(values: Mapping[str, Any], name: str, stage: Stage) -> list[str]:
     """What was drawn for a stage or happened in it."""
-    prefix = f"{stage}."
-    own = [(name.removeprefix(prefix), v) for name, v in values.items() if name.startswith(prefix)]
-    return [f"{name} = {v:.4g}" if isinstance(v, float) else f"{name} = {v}" for name, v in own]
+    own = {
+        key.removeprefix(f"{name}."): v for key, v in values.items() if key.startswith(f"{name}.")
+    }
+    return [_fact(key, value, stage) for key, value in own.items() if key != "applied"]
 
 
 def _comparisons(clean: np.ndarray, versions: Mapping[str, np.ndarray]) -> Iterator[Section]:
@@ -88,28 +105,31 @@ def inspection(
     clean = read_audio(clean_path, RATE)[0][: MOST_SENT_SECONDS * RATE].copy()
     if len(clean) < RATE // 10:
         raise AudioError(f"{clean_path}: too short to inspect; the least is 0.1 s")
-    steps: list[tuple[np.ndarray, Context]] = []
+    steps: list[tuple[np.ndarray, Context, Stage]] = []
     with open_audio(clean_path) as stream:
 
-        def observe(x: np.ndarray, context: Context) -> None:
-            steps.append((x[: _SHOWN_SECONDS * context.rate].copy(), context))
+        def observe(x: np.ndarray, context: Context, stage: Stage) -> None:
+            steps.append((x[: _SHOWN_SECONDS * context.rate].copy(), context, stage))
 
         result = channel.run(stream, seeds, observe)
         shown_rate = min(stream.rate, 2 * RATE)
 
     versions = {"simulated": fit_length(resample(result.audio, result.rate, RATE), len(clean))}
-    ran = tuple(f"{context.name}." for _, context in steps)
+    ran = tuple(f"{context.name}." for _, context, _ in steps)
     choices = {name: value for name, value in result.drawn.items() if not name.startswith(ran)}
-    facts = (choices | result.events).items()
-    rows = [[name, f"{v:.4g}" if isinstance(v, float) else str(v)] for name, v in facts]
-    sections = [_listen("Clean", *read_audio(clean_path, shown_rate))]
-    for x, context in steps:
-        notes = [f"{context.rate} Hz", *_words(result.drawn | result.events, context.name)]
+    rows = [[name, _shown(value)] for name, value in choices.items()]
+    rows += [["clipped samples", str(result.events["clipped_samples"])]]
+    ends = [
+        _listen("Before", *read_audio(clean_path, shown_rate), half=True),
+        _listen("After", result.audio, result.rate, gaps=result.lost, half=True),
+    ]
+    stages = []
+    for x, context, stage in steps:
+        notes = [f"{context.rate} Hz", *_words(result.drawn | result.events, context.name, stage)]
         gaps = context.losses.gaps() if context.losses else ()
         notes += ["lost frames are marked at the top"] if len(gaps) else []
-        sections.append(
-            _listen(f"After {context.name}", x, context.rate, "; ".join(notes), gaps=gaps)
-        )
+        title, text = f"After {context.name}", "; ".join(notes)
+        stages.append(_listen(title, x, context.rate, text, gaps=gaps, half=True))
     if received_path is not None:
         received = read_audio(received_path, RATE)[0][: MOST_RECEIVED_SECONDS * RATE]
         with naming(f"{clean_path} and {received_path}"):
@@ -121,12 +141,12 @@ def inspection(
             ["real recording", alignment.describe()],
             ["log-mel distance to it", f"{distance:.2f} dB"],
         ]
-        sections.append(_listen("Real, aligned", versions["real"], RATE))
+        ends.append(_listen("Real, aligned", versions["real"], RATE, half=True))
     text = f"Players and spectrograms have the first {_SHOWN_SECONDS} s, and the comparisons "
     text += f"at most the first {MOST_SENT_SECONDS} s."
     summary = Section("Summary", text if len(clean) > _SHOWN_SECONDS * RATE else "", rows=rows)
     harmonics = _harmonics(channel, seeds, active_level_db(clean, RATE))
-    return [summary, *sections, *_comparisons(clean, versions), harmonics]
+    return [*ends, summary, *_comparisons(clean, versions), harmonics, *stages]
 
 
 def _conditions(conditions: Sequence["Condition"]) -> Iterator[Section]:

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from tetrasim.audio.writing import encode_audio
-from tetrasim.reports.figures import png
+from tetrasim.reports.figures import encoded
 from tetrasim.storage.files import AnyPath, write_bytes
 
 
@@ -31,12 +31,20 @@ def _data_url(media_type: str, data: bytes) -> str:
     return f"data:{media_type};base64,{base64.b64encode(data).decode()}"
 
 
+def _image(figure: Figure) -> str:
+    """Lines stay sharp as PNG, but a spectrogram would be several times as large."""
+    kind = "jpeg" if any(axes.images for axes in figure.axes) else "png"
+    return _data_url(f"image/{kind}", encoded(figure, kind))
+
+
+def _sound(audio: tuple[np.ndarray, int]) -> str:
+    kind = "flac" if len(audio[0]) else "wav"
+    return _data_url(f"audio/{kind}", encode_audio(*audio, kind))
+
+
 def write_page(path: AnyPath, title: str, sections: list[Section]) -> None:
     """Write a page that needs no other file and no network. All text is escaped."""
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters["image"] = lambda figure: _data_url("image/png", png(figure))
-    environment.filters["sound"] = lambda audio: _data_url(
-        "audio/wav", encode_audio(audio[0], audio[1], "wav")
-    )
+    environment.filters |= {"image": _image, "sound": _sound}
     template = environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8"))
     write_bytes(path, template.render(title=title, sections=sections).encode(errors="replace"))

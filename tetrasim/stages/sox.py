@@ -18,11 +18,11 @@ from tetrasim.stages.base import Context, Stage
 INSTALL = "apt install sox (or brew install sox), then pip install sox (the extra sox)"
 # Those that keep the timing, the rate and the channels, and touch neither files nor plug-ins.
 EFFECTS = (
-    *("allpass", "band", "bandpass", "bandreject", "bass", "biquad", "chorus", "compand"),
-    *("contrast", "dcshift", "deemph", "echo", "echos", "equalizer", "fir", "flanger", "gain"),
-    *("highpass", "hilbert", "loudness", "lowpass", "mcompand", "norm", "overdrive", "phaser"),
-    *("pitch", "reverb", "riaa", "sinc", "treble", "tremolo", "vol"),
-)
+    "allpass", "band", "bandpass", "bandreject", "bass", "biquad", "chorus", "compand",
+    "contrast", "dcshift", "deemph", "echo", "echos", "equalizer", "fir", "flanger", "gain",
+    "highpass", "hilbert", "loudness", "lowpass", "mcompand", "norm", "overdrive", "phaser",
+    "pitch", "reverb", "riaa", "sinc", "treble", "tremolo", "vol",
+)  # fmt: skip
 # SoX takes any word that names an effect as the start of one, so words are allowed one by one.
 ARGUMENT = re.compile(
     r"-[a-z][\d.k]*|--wet-only|(?:[-+]?\.?\d|-inf)[-+\w.,:% ]*"

@@ -18,9 +18,9 @@ from tetrasim.corpus.tables.files import TableFile, open_table_file
 from tetrasim.errors import TranscriptError, naming
 
 _PREDICTIONS = (
-    *("pred_text", "hyp", "hypothesis", "prediction", "pred", "predicted_text", "hyp_text"),
-    *("predicted", "asr_text"),
-)
+    "pred_text", "hyp", "hypothesis", "prediction", "pred", "predicted_text", "hyp_text",
+    "predicted", "asr_text",
+)  # fmt: skip
 _REFERENCES = ("ref", "reference", "ref_text", "ground_truth", "target", "truth")
 _LIKE_A_PREDICTION = re.compile("pred|hyp|asr|decod|recog|whisper|output|transcri|text|result")
 _NOT_TEXT = re.compile("(^|_)(lang(uage)?|model|path|filepath|file|id|name|confidence|score)$")

@@ -117,7 +117,7 @@ def _thresholds(mean: Vector) -> tuple[np.float32, np.float32]:
 
 
 @inline
-def _admit_pairs(mean: Vector, threshold: float, pairs: Pointer) -> int:
+def _admit_pairs(mean: Vector, threshold: np.float32, pairs: Pointer) -> int:
     """List the admitted pairs in the order of the search, and return how many there are."""
     admitted = octets(_EVEN)  # for each lane of pulse 0, a bit for each k1
     first, second = floats(_EVEN), _track_1_in_all(mean)
@@ -134,7 +134,12 @@ def _admit_pairs(mean: Vector, threshold: float, pairs: Pointer) -> int:
 
 @inline
 def _admit_triples(
-    pairs: Pointer, pair_count: int, d: Pointer, threshold: float, admitted: Pointer, sums: Sums
+    pairs: Pointer,
+    pair_count: int,
+    d: Pointer,
+    threshold: np.float32,
+    admitted: Pointer,
+    sums: Sums,
 ) -> tuple[int, int]:
     """Go through the pairs until the budget is spent. Returns how many pairs and triples count.
 

@@ -11,13 +11,13 @@ Names = Mapping[str, tuple[str, ...]]
 # For each role, the names that it is known by. The first that a table has is taken.
 KNOWN: Names = {
     "audio": (
-        *("audio_filename", "audio_filepath", "file_name", "audio_file_name", "wav", "path"),
-        *("audio", "audio_path", "audio_file", "wav_path", "wav_file", "wav_filename"),
-        *("filename", "filepath", "file_path", "file"),
+        "audio_filename", "audio_filepath", "file_name", "audio_file_name", "wav", "path",
+        "audio", "audio_path", "audio_file", "wav_path", "wav_file", "wav_filename",
+        "filename", "filepath", "file_path", "file",
     ),
     "text": (
-        *("sentence", "transcription", "text", "transcript", "text_filepath", "normalized_text"),
-        *("wrd", "words", "txt", "src_text", "tgt_text", "raw_text"),
+        "sentence", "transcription", "text", "transcript", "text_filepath", "normalized_text",
+        "wrd", "words", "txt", "src_text", "tgt_text", "raw_text",
     ),
     "id": ("id", "key", "utt_id", "utterance_id", "uttid", "utt"),
     "speaker": ("client_id", "speaker_id", "speaker", "spk_id", "spk", "speaker_name"),
@@ -25,7 +25,7 @@ KNOWN: Names = {
     "end": ("end", "stop", "end_time"),
     "duration": ("duration",),
     "channel": ("channel_selector", "channel"),
-}
+}  # fmt: skip
 TEXT_FILE = "text_filepath"
 
 

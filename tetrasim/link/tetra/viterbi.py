@@ -52,7 +52,7 @@ def _advance(
 
 
 @inline
-def _word(paths: Pointer, age: int) -> int:
+def _word(paths: Pointer, age: int) -> np.int32:
     word = np.int32(0)
     for k in range(SLOTS):
         word |= np.int32((paths[k] >> age & 1) << k)

@@ -19,9 +19,11 @@ from benchmarks import (  # noqa: E402
     cases,
     commands,
     fidelity,
+    headlines,
     jobs,
     judges,
     overdrive,
+    scoring,
     shards,
     steps,
     traffic,
@@ -36,6 +38,9 @@ _BY_LENGTH = {
     "commands": commands.commands,
 }
 _BY_SCALE = {
+    "headlines": headlines.headlines,
+    "wer": scoring.formats,
+    "adapt": judges.adapting,
     "corpora": jobs.corpora,
     "scaling": jobs.scaling,
     "memory": jobs.memory,
@@ -63,7 +68,7 @@ def main() -> None:
     if unknown := set(options.parts) - set(known):
         parser.error(f"no part {min(unknown)}")
     scale = 0.1 if options.quick else 1
-    for name in options.parts or [*_BY_LENGTH, *_BY_SCALE]:
+    for name in options.parts or [*_BY_SCALE, *_BY_LENGTH]:
         with tempfile.TemporaryDirectory() as folder:
             if name in _BY_LENGTH:
                 _BY_LENGTH[name](Path(folder), (*SECONDS[:-1], round(SECONDS[-1] * scale)))

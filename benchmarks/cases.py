@@ -73,12 +73,19 @@ def stages(folder: Path) -> Iterator[Case]:
         | sox("sinc 300-3400"),
     )
     yield Case("suppressor", {"type": "suppressor"}, peers.ffmpeg_filter("afftdn"))
+    yield Case(
+        "suppressor, with the network",
+        {"type": "suppressor", "network": 0.7},
+        peers.ffmpeg_filter("afftdn"),
+    )
+    weights = Path(__file__).parents[1] / "tests" / "stored" / "gain-1.npz"
+    yield Case("fitted-gain", {"type": "fitted-gain", "weights": str(weights)}, {})
     yield Case("agc", {"type": "agc"}, peers.ffmpeg_filter("dynaudnorm"))
-    for method in ("true-frequency", "printed"):
+    for method, size in (("true-frequency", 512), ("printed", 1024)):  # as our own frames are
         yield Case(
             f"harmonics, {method}",
             {"type": "harmonics", "thd_percent": 5, "method": method},
-            {"librosa": peers.direct_harmonics},
+            {"librosa": functools.partial(peers.direct_harmonics, size=size, hop=128)},
         )
     yield Case(
         "compressor",
@@ -152,8 +159,14 @@ def links(folder: Path) -> Iterator[Case]:
         {"type": "fading", "es_n0_db": 16},
     ):
         yield Case(f"tetra with {link['type']}", {"type": "codec", "link": link}, peers.etsi())
-    for preset in ("tetra-radio", "tetra-field"):
+    for preset in ("tetra-radio", "tetra-handset", "tetra-field"):
         yield Case(preset, preset, peers.etsi())
+    options = [{"channel": name} for name in ("narrowband", "tetra", "tetra-radio", "tetra-field")]
+    yield Case("one-of four presets", {"type": "one-of", "option": options}, peers.etsi())
+    in_a_row = [{"type": "include", "channel": name} for name in ("field", "tetra-radio")]
+    yield Case(
+        "field, then tetra-radio", {"type": "one-of", "option": [{"stage": in_a_row}]}, peers.etsi()
+    )
 
     frames = tetrasim.open_codec("tetra").encode(to_pcm(pieces(SECONDS[-1], 8000)[0]))
     ccoder, cdecoder = etsi_program("ccoder"), etsi_program("cdecoder")

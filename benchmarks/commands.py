@@ -27,12 +27,17 @@ _BARE_SCRIPT = """import numba, numpy, soundfile, soxr
 def first(x): return x[0]
 first(numpy.zeros(1))
 """
-_LIBROSA_SCRIPT = """import json, sys, librosa, numpy, soundfile
+_LIBROSA_SCRIPT = """import json, multiprocessing, sys, librosa, numpy, soundfile
+def features(line):
+    x, rate = soundfile.read(json.loads(line)["audio_filepath"], dtype="float32")
+    c = librosa.feature.mfcc(y=x, sr=rate, n_mfcc=13, n_fft=512, hop_length=160, n_mels=26)
+    return [c, *(librosa.feature.delta(c, width=5, order=n) for n in (1, 2))]
+first, *others = open(sys.argv[1])
 with open(sys.argv[2], "wb") as out:
-    for line in open(sys.argv[1]):
-        x, rate = soundfile.read(json.loads(line)["audio_filepath"], dtype="float32")
-        c = librosa.feature.mfcc(y=x, sr=rate, n_mfcc=13, n_fft=512, hop_length=160, n_mels=26)
-        numpy.save(out, [c, *(librosa.feature.delta(c, width=5, order=n) for n in (1, 2))])
+    numpy.save(out, features(first))  # before the workers start, so that they need not load librosa
+    with multiprocessing.Pool() as pool:
+        for each in pool.imap(features, others, 16):
+            numpy.save(out, each)
 """
 _RECIPE = """version = 1
 title = "One model"
@@ -43,7 +48,7 @@ Command = tuple[str, str, list | None]  # its name, the rest of it, and a peer
 
 
 def _write_corpus(folder: Path, seconds: int) -> None:
-    """Transcribed utterances that last at least so long together, and their texts."""
+    """Transcribed utterances that last at least so long together."""
     source = data_folder() / "an4" / "train.jsonl" if data_folder() else DEMO_CLIP
     rows, total = [], 0.0
     for number, (said, x, rate) in enumerate(
@@ -58,7 +63,6 @@ def _write_corpus(folder: Path, seconds: int) -> None:
         )
         total += len(x) / rate
     (folder / "corpus.jsonl").write_text("".join(json.dumps(r) + "\n" for r in rows))
-    (folder / "text").write_text("".join(f"{r['id']} {r['text']}\n" for r in rows))
 
 
 def _commands(folder: Path, seconds: int) -> Iterator[Command]:
@@ -95,8 +99,6 @@ def _commands(folder: Path, seconds: int) -> Iterator[Command]:
     yield "asr lm", "corpus.jsonl words.arpa", None
     yield "asr align", "model.npz corpus.jsonl -o words.ctm", None
     yield "traffic", "corpus.jsonl new --words words.ctm", None
-    jiwer = shutil.which("jiwer", path=Path(sys.executable).parent)
-    yield "wer", "text heard", [jiwer, "-r", "text", "-h", "heard"]
     yield "experiment", "recipe.toml -o new", None
     if seconds >= 10:  # these refuse less
         yield "calibrate --pair", "in.flac radio.flac -o fit.toml --force", None

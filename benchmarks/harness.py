@@ -19,7 +19,7 @@ from tetrasim.audio.samples import to_pcm
 from tetrasim.corpus.loading import distinct_utterances, load_utterances
 
 TETRASIM = [sys.executable, "-m", "tetrasim"]
-SECONDS = (1, 10, 3600)
+SECONDS = (1, 10, 600)
 _ENOUGH_SECONDS = 0.4
 
 
@@ -89,22 +89,22 @@ def timed(*command: object) -> float:
     return time.perf_counter() - start
 
 
-def make_corpus(folder: Path, clips: list[np.ndarray], count: int) -> tuple[Path, float]:
-    """A manifest of `count` FLAC files at 16 kHz, links to a few real ones, and its seconds."""
+def make_corpus(
+    folder: Path, clips: list[np.ndarray], count: int, rate: int = 16000, suffix: str = "flac"
+) -> tuple[Path, float]:
+    """A manifest of `count` files, links to a few real ones, and its seconds."""
     rows = []
     for number in range(count):
-        path = folder / f"{number // 1000}" / f"{number}.flac"
+        path = folder / f"{number // 1000}" / f"{number}.{suffix}"
         if number < len(clips):
             path.parent.mkdir(parents=True, exist_ok=True)
-            soundfile.write(
-                path, to_pcm(clips[number]), 16000
-            )  # at the usual level, as corpora are
+            soundfile.write(path, to_pcm(clips[number]), rate)  # at the usual level, as corpora are
         else:
             path.parent.mkdir(exist_ok=True)
             os.link(folder / rows[number % len(clips)]["audio_filepath"], path)
         rows.append({"audio_filepath": str(path.relative_to(folder)), "text": "some words"})
     (folder / "all.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    return folder / "all.jsonl", sum(len(clips[n % len(clips)]) for n in range(count)) / 16000
+    return folder / "all.jsonl", sum(len(clips[n % len(clips)]) for n in range(count)) / rate
 
 
 def table(*header: str) -> None:

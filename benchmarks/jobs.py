@@ -29,7 +29,7 @@ from tetrasim.workers.pools import core_count
 
 
 def corpora(folder: Path, scale: float) -> None:
-    """Ten hours of read speech, and 100,000 one-second files, times `scale`."""
+    """Ten hours of read speech, and 20,000 one-second files, times `scale`."""
     programs = etsi_program("scoder"), etsi_program("sdecoder")
     script = Path(__file__).with_name("etsi_script.py")
     clips = utterances("read-speech/all.jsonl", 16000)
@@ -43,8 +43,8 @@ def corpora(folder: Path, scale: float) -> None:
         "ratio",
     )
     sets = [
-        ("read speech", clips, hours, ("tetra", "tetra-field")),
-        ("one-second files", pieces(1, 16000), round(scale * 100_000), ("tetra",)),
+        ("read speech", clips, hours, ("tetra-field",)),
+        ("one-second files", pieces(1, 16000), round(scale * 20_000), ("tetra",)),
     ]
     for name, speech, count, channels in sets:
         manifest, seconds = make_corpus(folder / name, speech, count)

@@ -97,13 +97,13 @@ def oversampled_tanh(x: np.ndarray) -> np.ndarray:
     return soxr.resample(np.tanh(10 * soxr.resample(x, 8000, 64000)), 64000, 8000)
 
 
-def direct_harmonics(x: np.ndarray) -> np.ndarray:
-    spectra = librosa.stft(x, n_fft=1024, hop_length=128)
+def direct_harmonics(x: np.ndarray, size: int, hop: int) -> np.ndarray:
+    spectra = librosa.stft(x, n_fft=size, hop_length=hop)
     magnitude, phase = abs(spectra), np.angle(spectra)
     for n in range(2, 22):
-        low = slice(1, 512 // n + 1)
+        low = slice(1, size // 2 // n + 1)
         spectra[n::n] += 0.002 * magnitude[low] * np.exp(1j * n * phase[low])
-    return librosa.istft(spectra, hop_length=128, length=len(x))
+    return librosa.istft(spectra, hop_length=hop, length=len(x))
 
 
 def mfcc() -> Peers:

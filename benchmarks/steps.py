@@ -5,7 +5,7 @@ import itertools
 import sys
 import types
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +50,16 @@ def _adapter(library: str, channel: str, rate: int) -> Function | None:
         return lambda x: perturb(types.SimpleNamespace(_samples=x, sample_rate=rate))
     mapping, encode = module.MapChannel(channel), module.encode_audio
     return lambda x: mapping({"id": "a", "audio": {"bytes": encode(x, rate, "wav")}})
+
+
+def _batch_speed(channel: tetrasim.Channel, clips: list[np.ndarray], rate: int) -> float:
+    copies, keys = itertools.count(), [str(number) for number in range(len(clips))]
+    seconds = fastest(lambda: channel.batch(clips, rate, keys, copy=next(copies)))
+    return sum(map(len, clips)) / rate / seconds
+
+
+def _shares(speeds: Iterable[float], own: list[float]) -> str:
+    return " / ".join(f"{a / b:.2f}" for a, b in zip(speeds, own, strict=True))
 
 
 def _command_speed(channel: str, x: np.ndarray, rate: int, folder: Path) -> float:
@@ -122,18 +132,21 @@ def compare(
             )
             commands.append([case.name, *cells, ", ".join(programs) or "none"])
 
-            shares = dict.fromkeys(_ADAPTERS, "not installed")
+            shares = dict.fromkeys(("batch", *_ADAPTERS), "not installed")
+            batched = (_batch_speed(loaded, pieces(s, rate), rate) for s in lengths)
+            shares["batch"] = _shares(batched, own)
             for library in _ADAPTERS:
                 if function := _adapter(library, channel, rate):
                     speeds = (speed(function, pieces(s, rate), rate) for s in lengths)
-                    shares[library] = " / ".join(
-                        f"{a / b:.2f}" for a, b in zip(speeds, own, strict=True)
-                    )
+                    shares[library] = _shares(speeds, own)
             adapted.append([case.name, *shares.values()])
 
     for header, rows in (
         ([f"{title}, `tetrasim run`", *columns, "peers"], commands),
-        ([f"{title}, share of the API's speed at {' / '.join(columns)}", *_ADAPTERS], adapted),
+        (
+            [f"{title}, share of the API's speed at {' / '.join(columns)}", "batch", *_ADAPTERS],
+            adapted,
+        ),
     ):
         if rows:
             table(*header)

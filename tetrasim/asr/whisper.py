@@ -11,12 +11,14 @@ from tetrasim.corpus.loading import Spoken
 from tetrasim.errors import SettingError
 
 _BATCH = 8
+_SPARE_TOKENS, _TOKENS_A_SECOND = 16, 15  # the model itself has room for 448 in 30 s
 
 
 class Whisper(Pretrained):
     """Without a `language`, it guesses one for each utterance."""
 
     kind, loader = "a Whisper model", "WhisperForConditionalGeneration"
+    cuts_loops = False  # whether to stop at more tokens than so short a clip can hold
 
     def __init__(
         self, name: str, *, language: str | None = None, device: str | None = None
@@ -46,8 +48,12 @@ class Whisper(Pretrained):
         inputs = self.extractor(
             clips, sampling_rate=self.rate, return_tensors="pt", return_attention_mask=True, **whole
         ).to(self.device, self.model.dtype)
+        settings = self._settings | {"return_timestamps": long}
+        most = _SPARE_TOKENS + _TOKENS_A_SECOND * max(map(len, clips)) // self.rate
+        if self.cuts_loops and most + _SPARE_TOKENS < self.model.config.max_target_positions:
+            settings["max_new_tokens"] = most
         with self.torch.inference_mode():
-            tokens = self.model.generate(**inputs, **self._settings, return_timestamps=long)
+            tokens = self.model.generate(**inputs, **settings)
         return [
             " ".join(t.split())
             for t in self.tokenizer.batch_decode(tokens, skip_special_tokens=True)

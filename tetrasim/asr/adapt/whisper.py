@@ -42,6 +42,7 @@ class WhisperLearner(Learner):
 
     def __init__(self, judge: Whisper, plan: Plan) -> None:
         super().__init__(judge, plan)
+        judge.cuts_loops = True  # they would take most of the time of the trials
         longest = judge.extractor.chunk_length
         self.window = plan.window or longest
         if self.window > longest:

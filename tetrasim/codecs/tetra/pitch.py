@@ -5,10 +5,11 @@ excitation, so `u[-1]` is the last sample of the subframe before.
 """
 
 import numpy as np
+from numba import literally
 
 from tetrasim.codecs.tetra.constants import SUBFRAME, WIDE
 from tetrasim.codecs.tetra.filters import convolve, dot, trim
-from tetrasim.numerics.jit import inline, step
+from tetrasim.numerics.jit import inline
 from tetrasim.numerics.totals import SUMS_AT_ONCE, begin_totals, finish_totals
 from tetrasim.numerics.vectors import (
     LANES,
@@ -26,7 +27,6 @@ from tetrasim.numerics.vectors import (
     store,
     vectors,
     where,
-    zero_vectors,
 )
 
 _SHORTEST, _LONGEST = 20, 143
@@ -37,7 +37,7 @@ _MARGIN = 4  # half the length of the correlation's interpolator
 _REACH = 16  # half the length of the excitation's interpolator
 _SCORE_TAPS = 2 * _MARGIN
 _SCORE_ROOM = 3 * SUMS_AT_ONCE
-_PARTIAL_SUMS = 4
+_TWO_LANES = 2 * LANES
 _LANE_NUMBERS = np.arange(LANES, dtype=np.float32)
 
 
@@ -80,7 +80,20 @@ def encode_lag(lag: int, subframe: int, first_lag: int) -> int:
     return lag - 58 if lag <= 3 * _WHOLE_FROM else lag // 3 + 112
 
 
-@step
+@inline
+def _interpolated(source: Pointer, taps: Pointer, width: int) -> Vector:
+    """In four partial sums, so that the additions need not wait for each other."""
+    literally(width)
+    s0 = s1 = s2 = s3 = fill(0, width)
+    for i in range(0, 2 * _REACH, 4):
+        s0 += taps[i] * load(source + i, width)
+        s1 += taps[i + 1] * load(source + (i + 1), width)
+        s2 += taps[i + 2] * load(source + (i + 2), width)
+        s3 += taps[i + 3] * load(source + (i + 3), width)
+    return (s0 + s1) + (s2 + s3)
+
+
+@inline
 def adaptive_vector(u: Pointer, lag: int) -> Vector:
     """The excitation one lag ago. It is built in place, since a short lag feeds on its start."""
     back = (lag + 2) // 3  # the last sample at or before the point that is wanted
@@ -90,15 +103,16 @@ def adaptive_vector(u: Pointer, lag: int) -> Vector:
             store(u + n, load(u + (n - back), LANES))
     else:
         taps = address(_EXCITATION_TAPS) + 2 * _REACH * (fraction - 1)
+        source, known = u - (back + _REACH - 1), back - _REACH
         # A pass is right only as far as its inputs were known; the next one redoes the rest.
         n = 0
         while n < SUBFRAME:
-            source = u + (n - back - _REACH + 1)
-            sums = zero_vectors(_PARTIAL_SUMS)
-            for i in range(2 * _REACH):
-                sums[i % _PARTIAL_SUMS] += taps[i] * load(source + i, LANES)
-            store(u + n, (sums[0] + sums[1]) + (sums[2] + sums[3]))
-            n += min(back - _REACH, LANES)
+            if known >= _TWO_LANES:
+                store(u + n, _interpolated(source + n, taps, _TWO_LANES))
+                n += _TWO_LANES
+            else:
+                store(u + n, _interpolated(source + n, taps, LANES))
+                n += min(known, LANES)
     return trim(load(u, WIDE))
 
 

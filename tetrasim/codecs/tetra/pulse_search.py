@@ -224,13 +224,13 @@ def search_pulses(target: Vector, h: Pointer, fields: Pointer) -> None:
     """
     backward, phi, diagonal = floats(WIDE), floats(_PHI_ROOM), floats(_EVEN)
     store(backward, reverse(target))
+    _correlate_response(h, phi, diagonal)  # first, since it need not wait for the target
     correlation = reverse(convolve(h, backward))
     d = floats(WIDE)  # at the even positions, then at the odd ones
     store(d, _even(correlation))
     store(d + _EVEN, _odd(correlation))
     mean = 0.5 * (_even(correlation) + _odd(correlation))
     pair_threshold, triple_threshold = _thresholds(mean)
-    _correlate_response(h, phi, diagonal)
 
     pairs = octets(_ALL_PAIRS)
     pair_count = _admit_pairs(mean, pair_threshold, pairs)

@@ -115,6 +115,12 @@ def scoring(**_):
 
 def links(**_):
     plain = tetrasim.load_channel("tetra")(*tetrasim.read_audio("speech.flac"))
+    single, runs = (np.loadtxt(name) for name in ("single.txt", "runs.txt"))
+    assert (
+        len(single) == len(runs) == 60
+        and np.diff(runs).clip(0).sum() < np.diff(single).clip(0).sum()
+    )
+    assert_is_the_speech_but_changed("chain.wav", like=0.4)
     for name in ("lossy.wav", "faded.wav"):
         assert_is_the_speech_but_changed(name, like=0.6)
         assert snr(plain, tetrasim.read_audio(name)[0]) < 20
@@ -189,3 +195,10 @@ def shards(**_):
     ((utterance, x, rate),) = load_utterances(distinct_utterances("again"))
     assert (utterance.text, rate) == (SAID, 8000) and Path("again/shard-000000.tar").is_file()
     assert_is_the_speech_but_changed(x, like=0.5)
+
+
+def tutorial(**_):
+    assert re.search("^Verdict: rough", printed(), re.MULTILINE)
+    clean_model, fitted_model = word_error_rates()
+    assert clean_model == pytest.approx(18, abs=4) and fitted_model == pytest.approx(14, abs=3)
+    assert fitted_model < clean_model - 2

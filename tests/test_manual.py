@@ -21,7 +21,9 @@ LIBRARIES = ("torch", "lhotse", "audiomentations", "nemo", "datasets")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_examples_give_what_the_text_says(page, tmp_path):
+def test_the_examples_give_what_the_text_says(page, tmp_path, request):
+    if page.stem == "tutorial":
+        (tmp_path / "corpora").symlink_to(request.getfixturevalue("data"))
     if page.stem == "training-loops" and not all(map(importlib.util.find_spec, LIBRARIES)):
         pytest.skip("needs the extra peers")
     (tmp_path / "clean").mkdir()

@@ -14,6 +14,7 @@ from tetrasim.calibration.activity import (
     stretches,
 )
 from tetrasim.calibration.source import FIT_HOP
+from tetrasim.calibration.turns import is_log, turns
 from tetrasim.errors import AudioError
 
 _LEAST_SECONDS = 10
@@ -36,24 +37,31 @@ def _is_speech(x: np.ndarray) -> bool:
     return len(changes) > 0 and np.median(changes.std(axis=1)) > _LEAST_CHANGE_DB
 
 
+def _stretches(x: np.ndarray) -> list[np.ndarray]:
+    """Long pauses go, since traffic has far more of them than a corpus."""
+    levels = frame_levels(x)
+    open_ = levels > decibels(np.zeros(1))[0] + 1  # not the digital silence of a squelch
+    open_ = ndimage.minimum_filter1d(open_, _SQUELCH_EDGE)
+    if open_.sum() < RATE // HOP // 2:
+        return []
+    if is_log(levels):
+        return turns(x, levels, open_)
+    loud = levels > np.percentile(levels[open_], 5) + _SPEECH_ABOVE_DB
+    near = ndimage.maximum_filter1d(loud, 2 * _KEPT_PAUSE + 1) & open_
+    return [x[np.repeat(near, HOP)[: len(x)]]]
+
+
 def speech_pieces(
     recordings: Iterable[np.ndarray], most_seconds: int, what: str
 ) -> list[np.ndarray]:
-    """Long pauses go, since traffic has far more of them than a corpus."""
+    """Stretches of speech, up to so many seconds in all."""
     pieces: list[np.ndarray] = []
     for x in recordings:
-        levels = frame_levels(x)
-        open_ = levels > decibels(np.zeros(1))[0] + 1  # not the digital silence of a squelch
-        open_ = ndimage.minimum_filter1d(open_, _SQUELCH_EDGE)
-        if open_.sum() < RATE // HOP // 2:
-            continue
-        loud = levels > np.percentile(levels[open_], 5) + _SPEECH_ABOVE_DB
-        near = ndimage.maximum_filter1d(loud, 2 * _KEPT_PAUSE + 1) & open_
-        kept = x[np.repeat(near, HOP)[: len(x)]]
-        if len(kept) >= RATE // 2:
-            found = np.array_split(kept, -(-len(kept) // _LONGEST_PIECE))
-            found = found[:: 1 + len(found) // _PIECES_OF_ONE]
-            pieces += [p[: len(p) // FIT_HOP * FIT_HOP] for p in found if _is_speech(p)]
+        kept = [stretch for stretch in _stretches(x) if len(stretch) >= RATE // 2]
+        found = [p for own in kept for p in np.array_split(own, -(-len(own) // _LONGEST_PIECE))]
+        whole_pieces = -(-sum(map(len, found)) // _LONGEST_PIECE)
+        found = found[:: 1 + whole_pieces // _PIECES_OF_ONE]
+        pieces += [p[: len(p) // FIT_HOP * FIT_HOP] for p in found if _is_speech(p)]
         if sum(map(len, pieces)) >= most_seconds * RATE:
             break
     if (seconds := sum(map(len, pieces)) / RATE) < _LEAST_SECONDS:

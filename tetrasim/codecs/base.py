@@ -93,7 +93,11 @@ class Codec(ABC):
         return self._checked("decoder", pcm, np.int16, (len(frames) * self.frame_samples,))
 
     def round_trip(self, pcm: np.ndarray) -> np.ndarray:
-        """What `decode` makes of what `encode` gives. A codec may have a faster way to that."""
+        """What `decode` makes of what `encode` gives. Our TETRA codec has a faster way to that."""
+        pcm = self._whole_frames(pcm)
+        return self._checked("decoder", self._round_trip(pcm), np.int16, pcm.shape)
+
+    def _round_trip(self, pcm: np.ndarray) -> np.ndarray:
         return self.decode(self.encode(pcm))
 
     def _checked(self, half: str, y: Any, kind: type, shape: tuple[int, ...]) -> np.ndarray:

@@ -37,8 +37,7 @@ class Tetra(TetraFrames):
         """Each whole frame's bits, and the values that its codebook rows stand for."""
         return self._run_encoder(pcm, _UNHEARD)
 
-    def round_trip(self, pcm: np.ndarray) -> np.ndarray:
-        pcm = self._whole_frames(pcm)
+    def _round_trip(self, pcm: np.ndarray) -> np.ndarray:
         heard = np.empty_like(pcm)
         self._run_encoder(pcm, heard)
         return heard

@@ -19,10 +19,7 @@ from tetrasim.codecs.tetra.constants import (
     SUBFRAMES,
     WIDE,
 )
-from tetrasim.codecs.tetra.filters import (
-    to_lanes,
-    write_pcm,
-)
+from tetrasim.codecs.tetra.filters import to_lanes, write_pcm
 from tetrasim.codecs.tetra.lsp import INITIAL_LSP, decode_lsp, nearest_rows
 from tetrasim.codecs.tetra.pitch import encode_lag, whole
 from tetrasim.codecs.tetra.subframes import (

@@ -146,7 +146,7 @@ def search_lag(u: Pointer, t: Vector, h: Pointer, subframe: int, centre: int) ->
     _score_lags(u, t, h, start, candidates + 2 * _MARGIN, scores)
 
     eligible = load(address(_LANE_NUMBERS), LANES) < candidates
-    inner = _join(
+    inner = _join(  # in the halves in which they were stored, or the processor would stall
         load(scores + _MARGIN, SUMS_AT_ONCE),
         load(scores + (_MARGIN + SUMS_AT_ONCE), SUMS_AT_ONCE),
     )

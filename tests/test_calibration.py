@@ -140,7 +140,7 @@ def test_the_probe_gives_a_fit_of_a_handset_and_the_papers_channel(tmp_path):
     stages = tomllib.loads(paper.read_text())["stage"]
     assert [table["type"] for table in stages] == ["level", "harmonics", "eq", "noise"]
     cli("inspect", sent, received, "-c", paper, "-o", tmp_path / "page.html")
-    assert resources(tmp_path / "page.html").count("audio") == 6
+    assert resources(tmp_path / "page.html").count("audio") == 7
 
 
 def test_the_probe_of_release_0_2_still_fits_and_is_told_what_it_lacks(speech, here):

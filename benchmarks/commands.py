@@ -77,13 +77,13 @@ def _commands(folder: Path, seconds: int) -> Iterator[Command]:
         etsi_program, ("scoder", "sdecoder", "ccoder", "cdecoder")
     )
 
-    sox = [shutil.which("sox"), "in.flac", "-r", 8000, "out.flac"]
+    sox = [shutil.which("sox"), "in.flac", "-r", 8000, "theirs.flac"]
     yield "run -c narrowband", "in.flac out.flac", sox
     for preset in ("tetra", "tetra-field", "tetra-radio"):
         yield f"run -c {preset}", "in.flac radio.flac", None
     yield "corpus", "corpus.jsonl new", [*script, scoder, sdecoder]
     yield "codec encode", "in.raw bits --codebooks builtin", [scoder, "in.raw", "a", "b"]
-    yield "codec decode", "bits out.raw --codebooks builtin", [sdecoder, "bits", "out.raw"]
+    yield "codec decode", "bits out.raw --codebooks builtin", [sdecoder, "bits", "theirs.raw"]
     yield "codec protect", "bits slots", [ccoder, "bits", "a"]
     yield "codec recover", "slots back", [cdecoder, "slots", "a"]
     yield "loss generate", f"trace.txt --preset EP3 --packets {50 * seconds}", None

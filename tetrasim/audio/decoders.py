@@ -36,9 +36,8 @@ _SELF_SYNCHRONISING = ("mp3", "aac", "ac3", "eac3")
 _MOST_UNDECODABLE = 0.2  # of the packets; beyond it the file is something else, or ruined
 # Before PyAV 19, FFmpeg's own AMR decoders stop at discontinuous transmission.
 _WITH_PAUSES = {"amrnb": "libopencore_amrnb", "amrwb": "libopencore_amrwb"}
-_FLAC_FORM = slice(
-    18, 26
-)  # in STREAMINFO: 20 bits of rate, 3 of channels, 5 of depth, 36 of length
+# In STREAMINFO: 20 bits of rate, 3 of channels, 5 of depth, 36 of length.
+_FLAC_FORM = slice(18, 26)
 _SHORT_FLAC_SAMPLES = 1 << 22
 _SHORT_FLAC_BYTES = 4 * _SHORT_FLAC_SAMPLES
 _SIZE_MARGIN = 1.01

@@ -1,4 +1,4 @@
-"""`total` of many vectors of 64 lanes at once: the same sums, for a third of the work."""
+"""`total` of many vectors of 64 lanes at once: the same sums, with fewer shuffles."""
 
 from tetrasim.numerics.jit import inline
 from tetrasim.numerics.vectors import LANES, Pointer, Vector, fold_pair, rearrange

@@ -9,7 +9,8 @@ from tetrasim.audio.pcm import dequantise, quantise
 from tetrasim.audio.samples import to_float, to_pcm
 from tetrasim.codecs.tetra.filters import convolve
 from tetrasim.numerics.totals import begin_totals, finish_totals
-from tetrasim.numerics.vectors import address, load, store, total, transpose, vectors
+from tetrasim.numerics.transposition import transpose
+from tetrasim.numerics.vectors import REGISTER, address, floats, load, store, total
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -20,9 +21,10 @@ def noise(seed, *shape):
 
 @njit
 def sums_both_ways(rows, together, alone):
-    halves = vectors(8)
+    halves = floats(128)
     for k in range(8):
-        halves[k] = begin_totals(load(address(rows[k]), 64), load(address(rows[8 + k]), 64))
+        a, b = load(address(rows[k]), 64), load(address(rows[8 + k]), 64)
+        store(halves + 16 * k, begin_totals(a, b))
     first, last = finish_totals(halves)
     store(address(together), first)
     store(address(together) + 8, last)
@@ -42,12 +44,12 @@ def test_totals_round_alike_whether_taken_together_or_alone(seed):
 @njit
 def convolved_and_transposed(h, x, y, square, turned):
     store(address(y), convolve(address(h) + 16, address(x)))
-    transpose(address(square), 16, address(turned), 16)
+    transpose(address(square), REGISTER, address(turned), REGISTER)
 
 
 @given(seeds)
 def test_convolution_and_transposition(seed):
-    (h, x, y), (square, turned) = noise(seed, 3, 64), noise(seed, 2, 16, 16)
+    (h, x, y), (square, turned) = noise(seed, 3, 64), noise(seed, 2, REGISTER, REGISTER)
     convolved_and_transposed(np.pad(h, (16, 0)), x, y, square, turned)
     assert np.allclose(y[:60], np.convolve(h, x)[:60], atol=1e-4) and not y[60:].any()
     assert np.array_equal(turned, square.T)

@@ -1,4 +1,3 @@
-import hashlib
 import json
 import os
 import subprocess
@@ -14,6 +13,7 @@ from tetrasim import TetrasimError, open_codec, read_audio, write_audio
 from tetrasim.audio.samples import to_pcm
 from tetrasim.codecs.tetra.bitstream import FIELD_BITS
 from tetrasim.codecs.tetra.codebooks import load_codebooks
+from tetrasim.numerics.vectors import REGISTER
 
 SPEECH = ["an4_female", "an4_male", "an4_bandpass", "an4_noisy", "librivox_a", "librivox_b"]
 
@@ -140,16 +140,20 @@ def test_a_frames_bits_do_not_depend_on_later_input(seed, frames, amplitude):
     assert np.array_equal(codec.encode(x[: 240 * frames]), codec.encode(x)[:frames])
 
 
-def test_a_processor_without_wide_vectors_gives_the_same_bytes(tmp_path, speech):
+OTHER_PROCESSOR = """
+import sys, numpy, tetrasim, tetrasim.numerics.jit as jit
+jit.register_lanes = lambda: int(sys.argv[1])
+x, codec = numpy.frombuffer(sys.stdin.buffer.read(), "i2"), tetrasim.open_codec("tetra")
+sys.stdout.buffer.write(codec.decode(codec.encode(x)).tobytes() + codec.round_trip(x).tobytes())
+"""
+
+
+def test_another_processor_with_other_registers_gives_the_same_bytes(tmp_path, speech):
     x, codec = to_pcm(speech), open_codec("tetra")
-    script = (
-        "import hashlib, sys, numpy, tetrasim; c = tetrasim.open_codec('tetra');"
-        "x = numpy.frombuffer(sys.stdin.buffer.read(), 'i2');"
-        "print(hashlib.sha256(c.decode(c.encode(x))).hexdigest())"
-    )
     generic = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
-    other = subprocess.check_output([sys.executable, "-c", script], input=x.tobytes(), env=generic)
-    assert other.decode().strip() == hashlib.sha256(codec.decode(codec.encode(x))).hexdigest()
+    command = [sys.executable, "-c", OTHER_PROCESSOR, "8" if REGISTER == 16 else "16"]
+    other = subprocess.check_output(command, input=x.tobytes(), env=generic)
+    assert other == 2 * codec.decode(codec.encode(x)).tobytes()
 
 
 def test_training_repeats_and_gives_working_codebooks(tmp_path, speech):

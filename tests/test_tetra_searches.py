@@ -9,6 +9,7 @@ from tests.test_tetra_codec import SPEECH, fields, stream
 from tetrasim.codecs.tetra import subframes
 from tetrasim.codecs.tetra.codebooks import load_codebooks
 from tetrasim.codecs.tetra.constants import (
+    BLOCK,
     FRAME,
     GAIN,
     HISTORY,
@@ -19,7 +20,7 @@ from tetrasim.codecs.tetra.constants import (
     SUBFRAME,
     WIDE,
 )
-from tetrasim.codecs.tetra.filters import all_pole
+from tetrasim.codecs.tetra.filters import PENDING, begin_synthesis, synthesise
 from tetrasim.codecs.tetra.gains import decode_energies, gains, unit_energies
 from tetrasim.codecs.tetra.lsp import INITIAL_LSP, decode_lsp
 from tetrasim.codecs.tetra.pitch import adaptive_vector, decode_lag, whole
@@ -36,12 +37,13 @@ def follow(s, theirs, lsp, gain_columns, excitation, errors, ours):
     energies, shaped, spare, latest = (
         zeros(2),
         zeros(PADDED) + WIDE,
-        floats(WIDE),
+        zeros(PADDED),
         INITIAL_LSP.copy(),
     )
+    pending = floats(PENDING)
     for frame in range(len(theirs)):
         for n in range(SPAN):
-            lanes[n] = fill(s[frame * FRAME + n], 16)
+            lanes[n] = fill(s[frame * FRAME + n], BLOCK)
         decode_lsp(address(theirs[frame]), True, lsp, track, 0, address(latest))
         subframes.plan_subframes(lanes + ORDER, track, plans)
         first_lag = decode_lag(theirs[frame, 3], 0, 0)
@@ -68,7 +70,8 @@ def follow(s, theirs, lsp, gain_columns, excitation, errors, ours):
             pitch, pulse = gains(energies, unit_energies(plan[subframes._FILTER_GAIN], v, c))
             store(u, pitch * v + pulse * c)
             store(spare, load(plan + subframes._RESIDUAL, WIDE) - load(u, WIDE))
-            all_pole(plan + subframes._POLES, spare, error)
+            begin_synthesis(plan + subframes._POLES, spare, error, pending)
+            synthesise(plan + subframes._POLES, spare, error, SUBFRAME, pending)
 
 
 def test_from_the_same_state_we_choose_as_the_reference_does(data, etsi_tables):

@@ -9,12 +9,12 @@ import numpy as np
 
 from tetrasim.numerics.arrays import frame_view, padded, round_up
 from tetrasim.numerics.jit import inline, kernel, step
-from tetrasim.numerics.vectors import Pointer, Vector, address, fill, floats, load, store
+from tetrasim.numerics.vectors import REGISTER, Pointer, Vector, address, fill, floats, load, store
 
-SPAN = 64  # outputs that `dot_taps` gives at once
+SPAN = 4 * REGISTER  # outputs that `dot_taps` gives at once
 TAP_GROUP = 32  # it takes a multiple of this many taps
 _DIRECT_TAPS = 320  # beyond this the FFT is faster
-_DIRECT_BLOCK = 16 * SPAN
+_DIRECT_BLOCK = 1024
 _DIRECT_ROOM = _DIRECT_BLOCK + _DIRECT_TAPS
 _FFT_BATCH = 1 << 16
 _FFT_LANES = 4  # frames that the FFT takes at once, in less time than two on their own

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit
-from numba.core import event
+from numba.core import codegen, config, event
 from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 
@@ -25,6 +25,13 @@ _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _log = logging.getLogger("tetrasim")
 _PACKAGE = Path(__file__).parent.parent
 _OWN_IMPORT = re.compile(rb"^from tetrasim\.([\w.]+) import", re.MULTILINE)
+
+
+def register_lanes() -> int:
+    """How many floats fill a vector register of the processor that Numba compiles for, at least 8."""
+    named = config.CPU_FEATURES  # NUMBA_CPU_FEATURES
+    features = codegen.get_host_cpu_features() if named is None else named
+    return 16 if "+avx512f" in features.split(",") else 8
 
 
 def kernel(function: Function) -> Function:

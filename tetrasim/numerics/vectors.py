@@ -18,13 +18,14 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from tetrasim.numerics.jit import inline
+from tetrasim.numerics.jit import register_lanes
 
 # These exist only inside compiled code; the names are for the reader.
 Vector: TypeAlias = Any
 Pointer: TypeAlias = Any
 
-LANES = 16  # one AVX-512 register
+LANES = 16  # for sums across lanes, whose order must be the same on every processor
+REGISTER = register_lanes()  # for work in which the lanes never meet: more would not fit
 _FLOAT, _INDEX, _INT = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 
 
@@ -223,27 +224,7 @@ def _reduction(combine: Any) -> Any:
 total = _reduction(ir.IRBuilder.fadd)
 largest = _reduction(_prefer(">"))
 smallest = _reduction(_prefer("<"))
-
-
-def fold_pair(size: int) -> Any:
-    """Make a function that does one round of `total` for many sums at once.
-
-    Its two vectors hold groups of `size` lanes. It adds the halves of each group, and gives the
-    first one's smaller groups, then the second one's.
-    """
-    halves = [lane // (size // 2) % 2 for lane in range(2 * LANES)]
-    low = [lane for lane, half in enumerate(halves) if half == 0]
-    high = [lane for lane, half in enumerate(halves) if half == 1]
-
-    @_primitive
-    def folded(_: Any, a: Any, b: Any) -> Any:
-        def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-            halves = (_shuffle(builder, values[0], values[1], lanes) for lanes in (low, high))
-            return builder.fadd(*halves)
-
-        return a(a, b), emit
-
-    return folded
+first_lane = _reduction(lambda _, low, __: low)
 
 
 def _mask_query(answer: Any) -> Any:
@@ -329,13 +310,13 @@ floats = _stack(types.float32, cleared=False)
 zeros = _stack(types.float32, cleared=True)
 integers = _stack(types.int32, cleared=False)
 octets = _stack(types.uint8, cleared=False)
-vectors = _stack(_Floats(LANES), cleared=False)
-zero_vectors = _stack(_Floats(LANES), cleared=True)
+vectors = _stack(_Floats(REGISTER), cleared=False)
+zero_vectors = _stack(_Floats(REGISTER), cleared=True)
 
 
 @_primitive
 def as_floats(_: Any, pointer: Any) -> Any:
-    """View vectors as numbers: lane k of vector i is element ``i * LANES + k``."""
+    """View vectors as numbers: lane k of vector i is element ``i * REGISTER + k``."""
 
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
         return builder.bitcast(values[0], _FLOAT.as_pointer())
@@ -378,29 +359,3 @@ def store_octets(_: Any, pointer: Any, eight: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(pointer, types.int64), emit
-
-
-_HALF = LANES // 2
-_zip_low = merge(i // 2 + i % 2 * LANES for i in range(LANES))
-_zip_high = merge(_HALF + i // 2 + i % 2 * LANES for i in range(LANES))
-
-
-@inline
-def _riffle(source: Pointer, target: Pointer) -> None:
-    for i in range(_HALF):
-        target[2 * i] = _zip_low(source[i], source[i + _HALF])
-        target[2 * i + 1] = _zip_high(source[i], source[i + _HALF])
-
-
-@inline
-def transpose(source: Pointer, source_stride: int, target: Pointer, target_stride: int) -> None:
-    """Transpose a square of `LANES` rows of floats, by four perfect shuffles."""
-    a, b = vectors(LANES), vectors(LANES)
-    for i in range(LANES):
-        a[i] = load(source + i * source_stride, LANES)
-    _riffle(a, b)
-    _riffle(b, a)
-    _riffle(a, b)
-    _riffle(b, a)
-    for i in range(LANES):
-        store(target + i * target_stride, a[i])

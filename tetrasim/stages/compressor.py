@@ -39,7 +39,7 @@ _REACH = 31
 _OFFSETS = np.arange(-_REACH, _REACH + 2)  # every second tap is zero
 _QUADRATURE = _OFFSETS % 2 * 2 / (np.pi * _OFFSETS + 1e-30) * np.append(np.kaiser(63, 6), 0)
 _QUADRATURE = _QUADRATURE.astype(np.float32)
-_BLOCK = 16 * SPAN
+_BLOCK = 1024
 _ROOM = _BLOCK + len(_QUADRATURE)
 
 

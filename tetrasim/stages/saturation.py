@@ -36,11 +36,12 @@ _DOWN_CUTOFF = 0.944  # of Nyquist, so that the stop band begins there
 _SHORT_FILTERS = ((4, 0.25), (2, 0.125))
 
 # The oversampled signal is held as rows: row j has the values j / phases after each sample.
-_BLOCK = 15 * SPAN
-_MARGIN = SPAN  # on each side of a block, for the filters' reach
+_BLOCK = 960
+_MARGIN = 64  # on each side of a block, for the filters' reach
 _ROW = _BLOCK + 2 * _MARGIN
 _ROWS = _MOST_PHASES * _ROW + 2 * SPAN
 _INPUT = _ROW + _UP_TAPS
+_SUMS = 64  # partial ones, the same on every processor
 
 
 def _low_pass(centre: float, taps: int, cutoff: float) -> np.ndarray:
@@ -108,13 +109,13 @@ def _halve(rows: Pointer, phases: int, gap: int, taps: tuple, length: int) -> No
 @inline
 def _mean_slope(x: np.ndarray, drive: float, bias: float, hardness: float) -> float:
     """The gain that best explains the output as a plain copy of the input."""
-    rest, block = _curve(fill(bias, SPAN), hardness), floats(_BLOCK)
+    rest, block = _curve(fill(bias, _SUMS), hardness), floats(_BLOCK)
     product = energy = 1e-30
     for start in range(0, len(x), _BLOCK):
         fetch(x, start, _BLOCK, block)
-        products, squares = fill(0, SPAN), fill(0, SPAN)
-        for n in range(0, min(_BLOCK, len(x) - start), SPAN):
-            u = drive * load(block + n, SPAN)
+        products, squares = fill(0, _SUMS), fill(0, _SUMS)
+        for n in range(0, min(_BLOCK, len(x) - start), _SUMS):
+            u = drive * load(block + n, _SUMS)
             products += u * (_curve(u + bias, hardness) - rest)
             squares += u * u
         product, energy = product + total(products), energy + total(squares)

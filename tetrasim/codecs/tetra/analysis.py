@@ -61,7 +61,7 @@ _LAG_RANGES = ((80, 142), (40, 79), (20, 39))
 _LONGEST_LAG = 142
 _SHORTER_LAG_WINS_ABOVE = 0.85
 _WEIGHTED_ROOM = _LONGEST_LAG + FRAME
-_LAGS_AT_ONCE = 4
+_LAGS_AT_ONCE = 8
 _CORRELATION_ROOM = _LONGEST_LAG + 1
 PITCH_MEMORY = ORDER + _LONGEST_LAG  # vectors that `open_loop_pitch` keeps between blocks
 
@@ -69,6 +69,7 @@ _later_1, _later_2, _later_4, _later_8 = (
     rearrange(max(lane - lanes, -1) for lane in range(LANES)) for lanes in (1, 2, 4, 8)
 )
 _last_lane = rearrange([LANES - 1] * LANES)
+_sample_before = merge(range(LANES - 1, 2 * LANES - 1))
 _lane_before = merge(range(BLOCK - 1, 2 * BLOCK - 1))
 
 
@@ -80,7 +81,7 @@ def remove_dc(x: Pointer, before: int, count: int, s: Pointer) -> None:
     for n in range(0, count, LANES):
         # The recursion over 16 samples, in four doublings.
         now = load(x + n, LANES)
-        run = 0.5 * (now - _lane_before(earlier, now))
+        run = 0.5 * (now - _sample_before(earlier, now))
         run += _DC_DECAY[0] * _later_1(run)
         run += _DC_DECAY[1] * _later_2(run)
         run += _DC_DECAY[3] * _later_4(run)

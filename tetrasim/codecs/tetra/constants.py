@@ -1,5 +1,7 @@
 """Sizes shared by the parts of the codec. All but the last group are EN 300 395-2's."""
 
+from tetrasim.numerics.vectors import REGISTER
+
 RATE = 8000
 FRAME = 240
 SUBFRAME = 60
@@ -17,7 +19,6 @@ PITCH, PULSES, SIGN, SHIFT, GAIN = range(SUBFRAME_FIELDS)
 
 # Work that does not depend on earlier decisions is done for a block of frames at once, each in
 # one lane of a vector. The rest goes subframe by subframe, each held as one wide vector.
-BLOCK = 16
+BLOCK = REGISTER
 WIDE = 64
 PADDED = 2 * WIDE  # a wide vector behind as many zeros, so that it can be read late
-QUARTERS = 4  # registers that a wide vector fills

@@ -19,7 +19,7 @@ from tetrasim.codecs.tetra.constants import (
     SUBFRAMES,
     WIDE,
 )
-from tetrasim.codecs.tetra.filters import all_pole, to_rows, write_pcm
+from tetrasim.codecs.tetra.filters import PENDING, begin_synthesis, synthesise, to_rows, write_pcm
 from tetrasim.codecs.tetra.gains import (
     decode_energies,
     fade_energies,
@@ -87,7 +87,7 @@ def decode(
     for i in range(-FIELDS, 0):
         block_fields[i] = 0
     track, plans = zero_vectors(_TRACK_ROOM), floats(_PLAN_ROOM) + WIDE
-    shaped_f = zeros(PADDED) + WIDE
+    shaped_f, pending = zeros(PADDED) + WIDE, floats(PENDING)
     lag = first_lag = _INITIAL_LAG
 
     for first in range(0, len(bits), BLOCK):
@@ -120,7 +120,8 @@ def decode(
                 c = place_pulses(shaped_f, fields)
                 pitch_gain, pulse_gain = gains(energies, unit_energies(plan[_FILTER_GAIN], v, c))
                 store(excitation + now, pitch_gain * v + pulse_gain * c)
-                all_pole(plan + _A, excitation + now, speech + now)
+                begin_synthesis(plan + _A, excitation + now, speech + now, pending)
+                synthesise(plan + _A, excitation + now, speech + now, SUBFRAME, pending)
 
         write_pcm(speech, frames * FRAME, address(pcm) + first * FRAME)
         for n in range(-HISTORY, 0):

@@ -19,7 +19,7 @@ from tetrasim.codecs.tetra.constants import (
     SUBFRAMES,
     WIDE,
 )
-from tetrasim.codecs.tetra.filters import to_lanes, write_pcm
+from tetrasim.codecs.tetra.filters import PENDING, to_lanes, write_pcm
 from tetrasim.codecs.tetra.lsp import INITIAL_LSP, decode_lsp, nearest_rows
 from tetrasim.codecs.tetra.pitch import encode_lag, whole
 from tetrasim.codecs.tetra.subframes import (
@@ -80,7 +80,7 @@ def encode(
     """
     speech, synthesis = zeros(_SPEECH_ROOM) + _PAST, zeros(_SPEECH_ROOM) + _PAST
     excitation = zeros(_EXCITATION_ROOM) + HISTORY
-    error = zeros(WIDE)
+    error, pending = zeros(WIDE), floats(PENDING)
     energies = zeros(2)
     pitch_memory = zero_vectors(PITCH_MEMORY)
     latest, latest_quantised = floats(ORDER), floats(ORDER)
@@ -137,7 +137,7 @@ def encode(
         if len(heard):
             after, end = plans + frames * SUBFRAMES * PLAN, frames * FRAME
             for part in range(SYNTHESIS_PARTS):
-                catch_up(after, excitation + end, synthesis + end, part)
+                catch_up(after, excitation + end, synthesis + end, part, pending)
             write_pcm(synthesis, end, address(heard) + first * FRAME)
         store(synthesis - _PAST, load(synthesis + (BLOCK * FRAME - _PAST), _PAST))
         store(speech - _PAST, load(speech + (BLOCK * FRAME - _PAST), _PAST))

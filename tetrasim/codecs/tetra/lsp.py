@@ -133,6 +133,7 @@ def nearest_rows(q: Pointer, codebook: np.ndarray) -> Vector:
     """Each frame's row at the smallest Euclidean distance, in a codebook of 3 or 4 columns."""
     best, least = fill(0, BLOCK), fill(np.inf, BLOCK)
     q0, q1, q2, q3 = q[0], q[1], q[2], q[3]
+    number = fill(0, BLOCK)
     for row in range(len(codebook)):
         d0 = q0 - codebook[row, 0]
         d1 = q1 - codebook[row, 1]
@@ -141,8 +142,9 @@ def nearest_rows(q: Pointer, codebook: np.ndarray) -> Vector:
         if codebook.shape[1] == 4:
             d3 = q3 - codebook[row, 3]
             distance += d3 * d3
-        best = where(distance < least, row, best)
+        best = where(distance < least, number, best)
         least = minimum(distance, least)
+        number += 1
     return best
 
 

@@ -25,7 +25,6 @@ from tetrasim.numerics.vectors import (
     rearrange,
     sqrt,
     store,
-    vectors,
     where,
 )
 
@@ -37,6 +36,7 @@ _MARGIN = 4  # half the length of the correlation's interpolator
 _REACH = 16  # half the length of the excitation's interpolator
 _SCORE_TAPS = 2 * _MARGIN
 _SCORE_ROOM = 3 * SUMS_AT_ONCE
+_HALF_SUMS = _SCORE_ROOM * LANES
 _TWO_LANES = 2 * LANES
 _LANE_NUMBERS = np.arange(LANES, dtype=np.float32)
 
@@ -119,18 +119,18 @@ def adaptive_vector(u: Pointer, lag: int) -> Vector:
 @inline
 def _score_lags(u: Pointer, t: Vector, h: Pointer, start: int, count: int, scores: Pointer) -> None:
     """N(k) = <t, y_k> / sqrt(<y_k, y_k>), where y_k is the filtered excitation at lag start + k."""
-    halves = vectors(_SCORE_ROOM) + _MARGIN
+    halves = floats(_HALF_SUMS) + _MARGIN * LANES
     for k in range(-_MARGIN, 0):
-        halves[k] = fill(0, LANES)
+        store(halves + k * LANES, fill(0, LANES))
     for k in range(_FIRST_CANDIDATES + 2 * _MARGIN, _SCORE_ROOM - _MARGIN):
-        halves[k] = fill(0, LANES)
+        store(halves + k * LANES, fill(0, LANES))
     y, response = convolve(h, u - start), load(h, WIDE)
     for k in range(count):
-        halves[k] = begin_totals(t * y, trim(y * y))
+        store(halves + k * LANES, begin_totals(t * y, trim(y * y)))
         y = _delay_1(y) + u[-(start + k + 1)] * response  # y_k(n) = y_{k-1}(n-1) + u(-k) h(n)
 
     for k in range(-_MARGIN, _SCORE_ROOM - _MARGIN, SUMS_AT_ONCE):
-        match, energy = finish_totals(halves + k)
+        match, energy = finish_totals(halves + k * LANES)
         store(scores + k, where(energy > 0, match / sqrt(energy), 0))
 
 

@@ -68,8 +68,6 @@ _two_after_high = rearrange(
     _POSITIONS.index(m + 2) if m + 2 < WIDE else -1 for m in _POSITIONS[LANES:]
 )
 _track_1 = rearrange(range(_TRACK_1, _TRACK_1 + _TRACK))
-_track_1_in_all = rearrange(_TRACK_1 + lane % _TRACK for lane in range(WIDE))
-_each_8_times = rearrange(lane // _TRACK for lane in range(WIDE))
 _track_2 = rearrange(range(_TRACK_2, _TRACK_2 + _TRACK))
 
 # Byte i of entry b is the i-th bit that is set in b, so admitted places are listed without branches.
@@ -119,16 +117,13 @@ def _thresholds(mean: Vector) -> tuple[np.float32, np.float32]:
 @inline
 def _admit_pairs(mean: Vector, threshold: np.float32, pairs: Pointer) -> int:
     """List the admitted pairs in the order of the search, and return how many there are."""
-    admitted = octets(_EVEN)  # for each lane of pulse 0, a bit for each k1
-    first, second = floats(_EVEN), _track_1_in_all(mean)
+    first, second = floats(_EVEN), _track_1(mean)
     store(first, ALPHA * mean)
-    for lane in range(0, _EVEN, _TRACK):
-        sums = _each_8_times(load(first + lane, _TRACK)) - second
-        store_octets(admitted + lane, as_bits(abs(sums) > threshold))
     count = 0
     for p0 in range(_FIRST_PLACES):
-        store_octets(pairs + count, _SET_BITS[admitted[_LANE[p0]]] + _EACH_BYTE * _TRACK * p0)
-        count += _BIT_COUNT[admitted[_LANE[p0]]]
+        admitted = as_bits(abs(first[_LANE[p0]] - second) > threshold)  # a bit for each k1
+        store_octets(pairs + count, _SET_BITS[admitted] + _EACH_BYTE * _TRACK * p0)
+        count += _BIT_COUNT[admitted]
     return count
 
 

@@ -14,13 +14,15 @@ from tetrasim.codecs.tetra.constants import (
     WIDE,
 )
 from tetrasim.codecs.tetra.filters import (
-    all_pole,
+    PENDING,
     all_zero,
+    begin_synthesis,
     convolve,
     dot,
     expand,
     powers,
     respond,
+    synthesise,
     to_rows,
 )
 from tetrasim.codecs.tetra.gains import (
@@ -96,10 +98,12 @@ def _target(plan: Pointer, error: Pointer) -> Vector:
 
 
 @inline
-def catch_up(plan: Pointer, u: Pointer, synthesis: Pointer, part: int) -> None:
+def catch_up(plan: Pointer, u: Pointer, synthesis: Pointer, part: int, pending: Pointer) -> None:
     """Run the decoder's synthesis filter over a quarter of the subframe before this one."""
-    start = part * _PART - SUBFRAME
-    all_pole(plan + (_A - PLAN), u + start, synthesis + start, _PART)
+    a, start = plan + (_A - PLAN), part * _PART - SUBFRAME
+    if part == 0:
+        begin_synthesis(a, u + start, synthesis + start, pending)
+    synthesise(a, u + start, synthesis + start, _PART, pending)
 
 
 @step
@@ -120,11 +124,12 @@ def encode_subframe(
 
     If the `synthesis` is behind, it catches up in parts, wherever the search waits for a result.
     """
+    pending = floats(PENDING)
     store(u, load(plan + _RESIDUAL, WIDE))
     t = _target(plan, error)
     lag = search_lag(u, t, plan + _H, subframe, centre)
     if is_behind:
-        catch_up(plan, u, synthesis, 0)
+        catch_up(plan, u, synthesis, 0, pending)
 
     # Stored well before they are read at odd places, or the processor would stall on them.
     shaped_h, shaped_f = zeros(PADDED) + WIDE, zeros(PADDED) + WIDE
@@ -144,16 +149,16 @@ def encode_subframe(
     pulse_gain = max(0.0, dot(rest, z) / dot(z, z))
     units = unit_energies(plan[_FILTER_GAIN], v, c)
     if is_behind:
-        catch_up(plan, u, synthesis, 1)
+        catch_up(plan, u, synthesis, 1, pending)
 
     gain_errors[0], gain_errors[1] = prediction_errors(energies, units, pitch_gain, pulse_gain)
     fields[GAIN] = nearest_gain_row(gain_columns, gain_errors[0], gain_errors[1])
     decode_energies(energies, gain_columns, fields[GAIN])
     if is_behind:
-        catch_up(plan, u, synthesis, 2)
+        catch_up(plan, u, synthesis, 2, pending)
     pitch_gain, pulse_gain = gains(energies, units)
     if is_behind:
-        catch_up(plan, u, synthesis, 3)
+        catch_up(plan, u, synthesis, 3, pending)
 
     store(u, pitch_gain * v + pulse_gain * c)
     store(error, t - pitch_gain * y - pulse_gain * z)

@@ -20,7 +20,6 @@ from tetrasim.numerics.vectors import (
     floats,
     load,
     store,
-    vectors,
 )
 
 SYMBOL_RATE = 18_000
@@ -43,6 +42,7 @@ _DIRECT_SHARE = {"RA": 0.5, "static": 1}  # of the power
 _LINE_OF_SIGHT_DOPPLER = 0.7
 _ONE_SYMBOL = np.ones(1, np.int64)
 _GAIN_ROOM = 2 * BURST
+_HALF_SUMS = SUMS_AT_ONCE * LANES
 
 
 @functools.lru_cache(maxsize=256)
@@ -70,10 +70,10 @@ def _pulses(profile: str, late: float) -> np.ndarray:
 @inline
 def _fade(re: Vector, im: Vector, turn_re: Vector, turn_im: Vector, g: Pointer) -> None:
     """A tap's gain over a burst, real and then imaginary: the sum of its turning waves."""
-    halves = vectors(SUMS_AT_ONCE)
+    halves = floats(_HALF_SUMS)
     for first in range(0, BURST, SUMS_AT_ONCE):
         for k in range(SUMS_AT_ONCE):
-            halves[k] = begin_totals(re, im)
+            store(halves + k * LANES, begin_totals(re, im))
             re, im = re * turn_re - im * turn_im, re * turn_im + im * turn_re
         g_re, g_im = finish_totals(halves)
         store(g + first, g_re)

@@ -46,9 +46,8 @@ def _advance(
             from_odd = np.int32(scores[even + SLOTS + k] - branch)
             even_path, odd_path = paths[even + k], paths[even + SLOTS + k]
             new_scores[state * SLOTS + k] = max(from_even, from_odd)
-            new_paths[state * SLOTS + k] = (
-                odd_path if from_odd > from_even else even_path
-            ) << 1 | state >> 3
+            survivor = odd_path if from_odd > from_even else even_path
+            new_paths[state * SLOTS + k] = np.int32(survivor + survivor) + np.int32(state >> 3)
 
 
 @inline
@@ -61,14 +60,13 @@ def _word(paths: Pointer, age: int) -> np.int32:
 
 @inline
 def _best_paths(scores: Pointer, paths: Pointer, best: Pointer) -> None:
-    best_score = integers(SLOTS)
     for k in range(SLOTS):
-        best_score[k] = -(1 << 30)
-    for state in _TIE_ORDER:
-        for k in range(SLOTS):
-            score, path, so_far = scores[state * SLOTS + k], paths[state * SLOTS + k], best[k]
-            best[k] = path if score > best_score[k] else so_far
-            best_score[k] = max(score, best_score[k])
+        best_score, best_path = np.int32(-(1 << 30)), np.int32(0)
+        for state in _TIE_ORDER:
+            score, path = scores[state * SLOTS + k], paths[state * SLOTS + k]
+            best_path = path if score > best_score else best_path
+            best_score = max(score, best_score)
+        best[k] = best_path
 
 
 @step

@@ -161,8 +161,12 @@ def links(folder: Path) -> Iterator[Case]:
         yield Case(f"tetra with {link['type']}", {"type": "codec", "link": link}, peers.etsi())
     for preset in ("tetra-radio", "tetra-handset", "tetra-field"):
         yield Case(preset, preset, peers.etsi())
-    options = [{"channel": name} for name in ("narrowband", "tetra", "tetra-radio", "tetra-field")]
-    yield Case("one-of four presets", {"type": "one-of", "option": options}, peers.etsi())
+    options = [
+        {"channel": "tetra-radio"}
+    ] * 4  # alike, or the best time would be the cheapest one's
+    yield Case(
+        "one-of, among four tetra-radio", {"type": "one-of", "option": options}, peers.etsi()
+    )
     in_a_row = [{"type": "include", "channel": name} for name in ("field", "tetra-radio")]
     yield Case(
         "field, then tetra-radio", {"type": "one-of", "option": [{"stage": in_a_row}]}, peers.etsi()

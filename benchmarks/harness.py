@@ -107,6 +107,11 @@ def make_corpus(
     return folder / "all.jsonl", sum(len(clips[n % len(clips)]) for n in range(count)) / rate
 
 
+def lasting(hours: float, clips: list[np.ndarray], rate: int = 16000) -> int:
+    """How many files like these clips last so long."""
+    return round(hours * 3600 * rate / np.mean([len(x) for x in clips]))
+
+
 def table(*header: str) -> None:
     print()
     row(*header)

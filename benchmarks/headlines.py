@@ -17,6 +17,7 @@ from benchmarks import etsi_script
 from benchmarks.harness import (
     TETRASIM,
     etsi_program,
+    lasting,
     make_corpus,
     one_core,
     pieces,
@@ -93,8 +94,7 @@ def _command(seconds: float, target: Path, *command: object) -> Job:
 
 def _corpus(folder: Path, hours: float, rate: int, suffix: str) -> tuple[Path, float]:
     clips = utterances("read-speech/all.jsonl", rate)
-    count = round(hours * 3600 * rate / np.mean([len(x) for x in clips]))
-    return make_corpus(folder, clips, count, rate, suffix)
+    return make_corpus(folder, clips, lasting(hours, clips, rate), rate, suffix)
 
 
 def _codec_in_corpus(folder: Path, hours: float, etsi_speed: float) -> None:

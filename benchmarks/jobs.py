@@ -16,6 +16,7 @@ import tetrasim
 from benchmarks.harness import (
     TETRASIM,
     etsi_program,
+    lasting,
     make_corpus,
     pieces,
     row,
@@ -33,7 +34,6 @@ def corpora(folder: Path, scale: float) -> None:
     programs = etsi_program("scoder"), etsi_program("sdecoder")
     script = Path(__file__).with_name("etsi_script.py")
     clips = utterances("read-speech/all.jsonl", 16000)
-    hours = round(scale * 36000 * 16000 / np.mean([len(x) for x in clips]))
     table(
         f"corpus job, {core_count()} cores",
         "hours",
@@ -43,7 +43,7 @@ def corpora(folder: Path, scale: float) -> None:
         "ratio",
     )
     sets = [
-        ("read speech", clips, hours, ("tetra-field",)),
+        ("read speech", clips, lasting(10 * scale, clips), ("tetra-field",)),
         ("one-second files", pieces(1, 16000), round(scale * 20_000), ("tetra",)),
     ]
     for name, speech, count, channels in sets:
@@ -104,7 +104,7 @@ def _on_dask(folder: Path, manifest: Path, workers: int) -> float:
 
 def scaling(folder: Path, scale: float) -> None:
     clips = utterances("read-speech/all.jsonl", 16000)
-    manifest, seconds = make_corpus(folder / "scaling", clips, round(scale * 20 * 3600 / 11))
+    manifest, seconds = make_corpus(folder / "scaling", clips, lasting(20 * scale, clips))
     table(f"{seconds / 3600:.0f} hours", "one worker, seconds", "two workers", "ratio")
     one, two = (timed(*TETRASIM, "corpus", manifest, folder / f"local{n}", "-j", n) for n in (1, 2))
     row("local", one, two, one / two)

@@ -12,7 +12,17 @@ import numpy as np
 import pyarrow
 import pyarrow.parquet
 
-from benchmarks.harness import TETRASIM, make_corpus, pieces, row, run, table, timed, utterances
+from benchmarks.harness import (
+    TETRASIM,
+    lasting,
+    make_corpus,
+    pieces,
+    row,
+    run,
+    table,
+    timed,
+    utterances,
+)
 from benchmarks.jobs import measured
 from tetrasim.workers.pools import core_count
 
@@ -84,9 +94,8 @@ def shards(folder: Path, scale: float) -> None:
     table(
         f"seconds on {core_count()} cores", "loose files", "WebDataset", "Parquet", "`datasets.map`"
     )
-    hours = round(scale * 36000 * 16000 / np.mean([len(x) for x in speech]))
     for name, clips, count in (
-        ("read speech", speech, hours),
+        ("read speech", speech, lasting(10 * scale, speech)),
         ("one-second files", pieces(1, 16000), round(scale * 20_000)),
     ):
         row(f"{count:,} of {name}", *_speed(folder / name, clips, count))

@@ -10,7 +10,17 @@ import numpy as np
 import soundfile
 
 import tetrasim
-from benchmarks.harness import TETRASIM, make_corpus, pieces, row, run, table, timed, utterances
+from benchmarks.harness import (
+    TETRASIM,
+    lasting,
+    make_corpus,
+    pieces,
+    row,
+    run,
+    table,
+    timed,
+    utterances,
+)
 from benchmarks.jobs import measured
 from tetrasim.audio.samples import to_pcm
 
@@ -45,8 +55,7 @@ def logs(folder: Path, scale: float) -> None:
     table(f"{hours:g} h of speech", "`corpus`, seconds", "`traffic`", "hours of logs", "ratio")
     for name, clips in (("read speech", "read-speech/all.jsonl"), ("AN4", "an4/train.jsonl")):
         speech = utterances(clips, 16000)
-        count = round(3600 * hours * 16000 / np.mean([len(x) for x in speech]))
-        manifest, _ = make_corpus(folder / name, speech, count)
+        manifest, _ = make_corpus(folder / name, speech, lasting(hours, speech))
         plain, logged = (
             timed(*TETRASIM, command, manifest, folder / f"{name} {command}", "-c", "tetra-field")
             for command in ("corpus", "traffic")

@@ -265,7 +265,8 @@ class _FFmpeg(Decoder):
         try:
             self._container: Any = av.open(file, "r", form, options=options, **lenient)
             self._stream = self._container.streams.audio[0]
-            self.rate, self.channels = self._stream.rate, self._stream.channels
+            self._coded = self._stream.codec_context
+            self.rate, self.channels = self._coded.rate, self._coded.channels
         except (av.FFmpegError, OSError, IndexError, AttributeError):
             raise AudioError("not audio in a known format, or its header is damaged") from None
         if (count := len(self._container.streams.audio)) > 1:
@@ -273,7 +274,7 @@ class _FFmpeg(Decoder):
         seconds = (self._stream.duration or 0) * (self._stream.time_base or 0)
         if self._container.format.name in (*_SELF_SYNCHRONISING, "amr"):
             # Their length is a guess from the file's size, unless a header promises more bytes.
-            promised = seconds * (self._stream.bit_rate or 0) / 8
+            promised = seconds * (self._coded.bit_rate or 0) / 8
             seconds = seconds if promised > _SIZE_MARGIN * self._container.size else 0
         self.expected_samples = max(0, round(seconds * check_rate(self.rate)))
         check_size(self.expected_samples, self.channels, self.rate)
@@ -283,7 +284,7 @@ class _FFmpeg(Decoder):
 
         count = 0
         try:
-            for frame in _converted(self._frames(), self._stream.layout.name, self.rate):
+            for frame in _converted(self._frames(), self._coded.layout.name, self.rate):
                 count += frame.samples
                 yield to_float(frame.to_ndarray().T)
         except AudioError:
@@ -299,7 +300,7 @@ class _FFmpeg(Decoder):
     def _frames(self) -> Iterator[Any]:
         import av
 
-        decoder = self._stream.codec_context
+        decoder = self._coded
         if (better := _WITH_PAUSES.get(decoder.name)) in av.codecs_available:
             decoder = av.CodecContext.create(better, "r")
         packets = skipped = lost_bytes = 0

@@ -36,6 +36,11 @@ def speech_frames(x: np.ndarray) -> np.ndarray:
     return share[np.rint(np.arange(len(x) // HOP + 1) * HOP / frame_hop(RATE)).astype(int)] > 0.7
 
 
+def widened(flags: np.ndarray, frames: int) -> np.ndarray:
+    """Each run of flags, longer by so many frames on each side."""
+    return ndimage.maximum_filter1d(flags, 2 * frames + 1)
+
+
 def quiet_frames(
     levels: np.ndarray, within_db: float, among: np.ndarray | None = None
 ) -> np.ndarray:

@@ -12,6 +12,7 @@ from tetrasim.calibration.activity import (
     quiet_frames,
     speech_frames,
     stretches,
+    widened,
 )
 from tetrasim.calibration.source import FIT_HOP
 from tetrasim.calibration.turns import is_log, turns
@@ -47,7 +48,7 @@ def _stretches(x: np.ndarray) -> list[np.ndarray]:
     if is_log(levels):
         return turns(x, levels, open_)
     loud = levels > np.percentile(levels[open_], 5) + _SPEECH_ABOVE_DB
-    near = ndimage.maximum_filter1d(loud, 2 * _KEPT_PAUSE + 1) & open_
+    near = widened(loud, _KEPT_PAUSE) & open_
     return [x[np.repeat(near, HOP)[: len(x)]]]
 
 

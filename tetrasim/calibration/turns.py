@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from tetrasim.audio.spectra import BIN_HZ, HOP, RATE, power_spectra
-from tetrasim.calibration.activity import SPEECH_BAND, speech_frames
+from tetrasim.calibration.activity import SPEECH_BAND, speech_frames, widened
 from tetrasim.numerics.arrays import runs
 
 _SECOND = RATE // HOP  # lengths are in frames
@@ -28,10 +28,6 @@ def is_log(levels: np.ndarray) -> bool:
     return len(levels) >= _SHORTEST_LOG and _at_floor(levels, _SECOND).mean() >= _LEAST_IDLE
 
 
-def _around(flags: np.ndarray, frames: int) -> np.ndarray:
-    return ndimage.maximum_filter1d(flags, 2 * frames + 1)
-
-
 def _tones(x: np.ndarray) -> np.ndarray:
     """Nearly all is in one narrow, steady peak, above a voice's strongest harmonics."""
     power = power_spectra(x)
@@ -39,7 +35,7 @@ def _tones(x: np.ndarray) -> np.ndarray:
     peaks = bands.max(axis=1)
     narrow = peaks > _TONE_SHARE * power[:, SPEECH_BAND].sum(axis=1)
     steady = narrow & np.roll(narrow, 1) & (abs(peaks - np.roll(peaks, 1)) < _STEADY * peaks)
-    return _around(ndimage.binary_propagation(steady, mask=narrow), _TONE_EDGE)
+    return widened(ndimage.binary_propagation(steady, mask=narrow), _TONE_EDGE)
 
 
 def turns(x: np.ndarray, levels: np.ndarray, audible: np.ndarray) -> list[np.ndarray]:
@@ -62,11 +58,11 @@ def _turns_in(x: np.ndarray, levels: np.ndarray, audible: np.ndarray) -> list[np
     loud = levels > np.percentile(levels[audible], 5) + _SPEECH_ABOVE_DB
     gaps = _at_floor(levels, _SHORTEST_GAP)
     gaps[[0, -1]] = True
-    keyed = ~_around(gaps, _TAIL)
+    keyed = ~widened(gaps, _TAIL)
     voiced = speech_frames(x)[: len(levels)] & loud & keyed & ~tones
     voiced = ndimage.binary_opening(voiced, np.ones(_SHORTEST_VOICED))
     # A radio that is as quiet as the recorder has its pauses taken for gaps, so some always stay.
-    kept = _around(voiced, _LEAST_PAUSE) | (_around(voiced, _MOST_PAUSE) & keyed)
+    kept = widened(voiced, _LEAST_PAUSE) | (widened(voiced, _MOST_PAUSE) & keyed)
     found = []
     for start, end in runs(kept & audible):
         frames = x[start * HOP :][: (end - start) * HOP]

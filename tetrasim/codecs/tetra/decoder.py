@@ -35,7 +35,6 @@ from tetrasim.numerics.vectors import (
     LANES,
     Pointer,
     address,
-    fill,
     floats,
     integers,
     store,
@@ -60,12 +59,11 @@ _FIELD_ROOM = (1 + BLOCK) * FIELDS
 @step
 def _plan_subframes(track: Pointer, plans: Pointer) -> None:
     """Write a plan for each subframe of a block, in the order of time."""
-    plan, impulse = zero_vectors(_PLAN), zero_vectors(SUBFRAME)
-    impulse[0] = fill(1, BLOCK)
+    plan = zero_vectors(_PLAN)
     for j in range(SUBFRAMES):
         interpolate(track, j, plan + _A)
         shaping_response(plan + _A, plan + _F)
-        plan[_FILTER_GAIN] = synthesis_gain(plan + _A, impulse)
+        plan[_FILTER_GAIN] = synthesis_gain(plan + _A)
         to_rows(plan, _PLAN, plans + j * _PLAN, SUBFRAMES * _PLAN)
 
 

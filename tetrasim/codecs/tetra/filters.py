@@ -27,6 +27,7 @@ from tetrasim.numerics.vectors import (
     store,
     total,
     vectors,
+    zero_vectors,
 )
 
 PENDING = 16  # floats in which the synthesis filter keeps its next ten outputs
@@ -89,6 +90,14 @@ def respond(a: Pointer, x: Pointer, response: Pointer) -> None:
     for n in range(ORDER):
         pending[n] = x[n]
     _recurse(a, x, pending, response)
+
+
+@step
+def impulse_response(a: Pointer, response: Pointer) -> None:
+    """`respond` to a unit impulse."""
+    pending = zero_vectors(ORDER)
+    pending[0] = fill(1, BLOCK)
+    _recurse(a, zero_vectors(SUBFRAME), pending, response)
 
 
 @inline

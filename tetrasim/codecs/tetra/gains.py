@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from tetrasim.codecs.tetra.constants import BLOCK, SUBFRAME
-from tetrasim.codecs.tetra.filters import dot, respond
+from tetrasim.codecs.tetra.filters import dot, impulse_response
 from tetrasim.numerics.jit import inline, step
 from tetrasim.numerics.vectors import Pointer, Vector, fill, first_set, load, smallest, vectors
 
@@ -22,10 +22,10 @@ _FADE = 0.5  # in each subframe of a bad frame: 6 dB a frame
 
 
 @step
-def synthesis_gain(a: Pointer, impulse: Pointer) -> Vector:
+def synthesis_gain(a: Pointer) -> Vector:
     """The energy of the impulse response of 1/A(z), for a block of frames in lanes."""
     response = vectors(SUBFRAME)
-    respond(a, impulse, response)
+    impulse_response(a, response)
     energy = fill(0, BLOCK)
     for n in range(SUBFRAME):
         energy += response[n] * response[n]

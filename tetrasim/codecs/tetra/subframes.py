@@ -5,7 +5,6 @@ are made for a block of frames at once, one in each lane.
 """
 
 from tetrasim.codecs.tetra.constants import (
-    BLOCK,
     GAIN,
     ORDER,
     PADDED,
@@ -20,6 +19,7 @@ from tetrasim.codecs.tetra.filters import (
     convolve,
     dot,
     expand,
+    impulse_response,
     powers,
     respond,
     synthesise,
@@ -73,16 +73,15 @@ _widen = rearrange(n if n < LANES else -1 for n in range(WIDE))
 def plan_subframes(s: Pointer, track: Pointer, plans: Pointer) -> None:
     """Write a plan for each subframe of a block, in the order of time."""
     plan = zero_vectors(PLAN)
-    a, impulse = plan + _A, zero_vectors(SUBFRAME)
-    impulse[0] = fill(1, BLOCK)
+    a = plan + _A
     for j in range(SUBFRAMES):
         interpolate(track, j, a)
         all_zero(a, s + j * SUBFRAME, plan + _RESIDUAL)
         expand(a, _ERROR_WEIGHTING, plan + _POLES)
-        respond(plan + _POLES, impulse, plan + _H)
+        impulse_response(plan + _POLES, plan + _H)
         shaping_response(a, plan + _F)
         respond(plan + _POLES, plan + _F, plan + _HF)
-        plan[_FILTER_GAIN] = synthesis_gain(a, impulse)
+        plan[_FILTER_GAIN] = synthesis_gain(a)
         to_rows(plan, PLAN, plans + j * PLAN, SUBFRAMES * PLAN)
 
 

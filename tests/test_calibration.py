@@ -208,6 +208,14 @@ def in_noise(data, speech, share=1):
     return [stage("noise", **noise)(x, 8000) for x in speech]
 
 
+def test_the_black_box_lowers_steady_noise_more_than_speech(speech):
+    pytest.importorskip("black_boxes", reason="needs the package in recipes/black_boxes")
+    suppressor, noise = stage("speexdsp"), Channel([HISS | {"level_db": -40}])(0 * speech, 8000)
+    assert db(suppressor(noise, 8000)[24000:]) < -48
+    assert db(suppressor(speech, 8000)) == pytest.approx(db(speech), abs=3)
+
+
+@pytest.mark.slow
 def test_another_makers_suppressor_is_fitted_as_a_black_box(data, an4, here):
     pytest.importorskip("black_boxes", reason="needs the package in recipes/black_boxes")
     radio, arguments = stand_in("speex"), []

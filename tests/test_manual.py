@@ -13,14 +13,20 @@ from pathlib import Path
 import pytest
 
 from tests.helpers import DEMO, ROOT, cli, write_rows
-from tests.manual_checks import SAID
+from tests.manual_checks import SAID, assert_is_the_speech_but_changed
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 OTHERS = [ROOT / "data" / "README.md", ROOT / "third_party" / "README.md"]
 LIBRARIES = ("torch", "lhotse", "audiomentations", "nemo", "datasets")
+# The README has the same commands as the page on calibration.
+RUN = [pytest.param(p, marks=[pytest.mark.slow] if p.stem == "calibration" else []) for p in PAGES]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def blocks(page):
+    return re.findall(r"```(\w+)\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+@pytest.mark.parametrize("page", RUN, ids=lambda page: page.name)
 def test_the_examples_give_what_the_text_says(page, tmp_path, request):
     if page.stem == "tutorial":
         (tmp_path / "corpora").symlink_to(request.getfixturevalue("data"))
@@ -42,7 +48,7 @@ def test_the_examples_give_what_the_text_says(page, tmp_path, request):
     here = {"cwd": tmp_path, "env": environment, "check": True}
 
     script = ""  # a page's Python blocks, which may build on each other
-    for language, text in re.findall(r"```(\w+)\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
+    for language, text in blocks(page):
         if language == "toml":
             (file := tmp_path / "example.toml").write_text(text)
             if "[[table]]" in text:
@@ -52,7 +58,7 @@ def test_the_examples_give_what_the_text_says(page, tmp_path, request):
             else:
                 cli("run", DEMO, tmp_path / "example.wav", "-c", file)
         elif language == "python":
-            if "needs PyTorch" not in text or importlib.util.find_spec("torch"):
+            if "needs PyTorch" not in text:
                 script += text
         elif language in ("sh", "bash"):  # `console` installs the project, and `pycon` is a doctest
             with open(tmp_path / "printed", "a") as printed:
@@ -61,6 +67,15 @@ def test_the_examples_give_what_the_text_says(page, tmp_path, request):
         check = page.stem.lower().replace("-", "_")
         script += f"from tests import manual_checks; manual_checks.{check}(**globals())"
         subprocess.run([sys.executable, "-c", script], **here)
+
+
+def test_the_readmes_dataset_gives_the_speech_through_a_radio(here):
+    pytest.importorskip("torch")
+    cli("demo")
+    script = "".join(text for language, text in blocks(PAGES[0]) if language == "python")
+    exec(script, variables := {})
+    assert variables["text"] == "its transcript"
+    assert_is_the_speech_but_changed(variables["radio"], 16000)
 
 
 @pytest.mark.parametrize("page", PAGES + OTHERS, ids=lambda page: str(page.relative_to(ROOT)))

@@ -122,6 +122,7 @@ def test_weights_of_one_change_nothing_and_of_zero_say_nothing(toy):
     assert found.max() == pytest.approx(np.log(expected.max()), abs=0.01)
 
 
+@pytest.mark.slow
 def test_an4_is_recognised_better_than_by_kaldis_monophones(data, tmp_path):
     an4 = data / "an4"
     cli("asr", "train", an4 / "train.jsonl", tmp_path / "m", "--lexicon", an4 / "an4.dic")

@@ -141,6 +141,13 @@ def test_a_destination_made_with_another_noise_file_is_refused(tmp_path):
     )
 
 
+@pytest.mark.parametrize(("samples", "length"), [(300_000, 129), (12_000, 1024), (90_000, 70_000)])
+def test_long_filters_err_only_by_rounding(samples, length):
+    x, taps = (np.random.default_rng(n).standard_normal(n, np.float32) for n in (samples, length))
+    exact = signal.fftconvolve(x.astype(float), taps.astype(float))[length // 3 :][:samples]
+    assert snr(exact, apply_fir(x, Fir(taps, length // 3))) > 125
+
+
 @given(st.integers(1, 3000), st.integers(1, 1500), st.floats(0, 1, exclude_max=True))
 def test_filtering_is_convolution(samples, length, where):
     rng, origin = np.random.default_rng(samples), int(where * length)

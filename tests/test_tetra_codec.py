@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from tests.helpers import DEMO, cli, db, lag, make_corpus, pcm_of, refused, snr
 from tetrasim import TetrasimError, open_codec, read_audio, write_audio
+from tetrasim.audio.filters import Fir, apply_fir
 from tetrasim.audio.samples import to_pcm
 from tetrasim.codecs.tetra.bitstream import FIELD_BITS
 from tetrasim.codecs.tetra.codebooks import load_codebooks
@@ -145,6 +146,8 @@ import sys, numpy, tetrasim, tetrasim.numerics.jit as jit
 jit.register_lanes = lambda: int(sys.argv[1])
 x, codec = numpy.frombuffer(sys.stdin.buffer.read(), "i2"), tetrasim.open_codec("tetra")
 sys.stdout.buffer.write(codec.decode(codec.encode(x)).tobytes() + codec.round_trip(x).tobytes())
+from tetrasim.audio.filters import Fir, apply_fir
+sys.stdout.buffer.write(apply_fir(x, Fir(x[:1000], 0)).tobytes())
 """
 
 
@@ -153,7 +156,8 @@ def test_another_processor_with_other_registers_gives_the_same_bytes(tmp_path, s
     generic = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
     command = [sys.executable, "-c", OTHER_PROCESSOR, "8" if REGISTER == 16 else "16"]
     other = subprocess.check_output(command, input=x.tobytes(), env=generic)
-    assert other == 2 * codec.decode(codec.encode(x)).tobytes()
+    filtered = apply_fir(x, Fir(x[:1000], 0))
+    assert other == 2 * codec.decode(codec.encode(x)).tobytes() + filtered.tobytes()
 
 
 def test_training_repeats_and_gives_working_codebooks(tmp_path, speech):

@@ -7,17 +7,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tetrasim.numerics.arrays import frame_view, padded, round_up
+from tetrasim.numerics.arrays import padded, round_up, writable
+from tetrasim.numerics.fourier import (
+    GAP,
+    SMALLEST,
+    backward,
+    forward,
+    multiply,
+    new_signals,
+    twiddles,
+)
 from tetrasim.numerics.jit import inline, kernel, step
 from tetrasim.numerics.vectors import REGISTER, Pointer, Vector, address, fill, floats, load, store
 
 SPAN = 4 * REGISTER  # outputs that `dot_taps` gives at once
 TAP_GROUP = 32  # it takes a multiple of this many taps
-_DIRECT_TAPS = 320  # beyond this the FFT is faster
+_DIRECT_TAPS = 128  # beyond this the FFT is faster
 _DIRECT_BLOCK = 1024
 _DIRECT_ROOM = _DIRECT_BLOCK + _DIRECT_TAPS
-_FFT_BATCH = 1 << 16
-_FFT_LANES = 4  # frames that the FFT takes at once, in less time than two on their own
+_FFT_LENGTHS = 4  # of the filter, in a frame
 _LONGEST_SECONDS = 0.5  # of a designed filter, which sets how fine a curve can be
 _CORNERS = 2
 _TOLERANCE, _FLOOR = 0.02, 1e-4  # of a shortened design: 0.17 dB, or 80 dB below its peak
@@ -27,14 +35,8 @@ class Fir:
     """Float32 taps, and which of them is at time zero."""
 
     def __init__(self, taps: np.ndarray, origin: int) -> None:
-        self.taps, self.origin = taps, origin
-        self.nbytes = 12 * taps.nbytes  # with its spectra at every size
-        self._spectra: dict[int, np.ndarray] = {}
-
-    def spectrum(self, size: int) -> np.ndarray:
-        if size not in self._spectra:
-            self._spectra[size] = np.fft.rfft(self.taps, size).astype(np.complex64)
-        return self._spectra[size]
+        self.taps, self.origin = writable(taps, np.float32), origin
+        self.nbytes = self.taps.nbytes
 
 
 @step
@@ -72,21 +74,34 @@ def _correlate(x: np.ndarray, history: int, taps: np.ndarray, y: np.ndarray) -> 
             store(address(y) + (start + n), dot_taps(block + n, address(taps), len(taps)))
 
 
-def _overlap_save(x: np.ndarray, history: int, fir: Fir) -> np.ndarray:
-    overlap = len(fir.taps) - 1
-    least = min(4 * overlap, overlap + len(x) // _FFT_LANES + 1)
-    size = 1 << (least - 1).bit_length()
-    size = 3 * size // 4 if 3 * size // 4 >= least else size
-    hop, batch = size - overlap, round_up(1 + _FFT_BATCH // size, _FFT_LANES)
-    y = np.empty((round_up(-(-len(x) // hop), _FFT_LANES), hop), np.float32)
-    for first in range(0, len(y), batch):
-        rows, start = y[first : first + batch], first * hop - history
-        span = padded(x[max(start, 0) :], max(-start, 0), rows.size + overlap)
-        # NumPy's FFT spares a command SciPy's import. It keeps to float32 only if it has to scale.
-        spectra = np.fft.rfft(frame_view(span, size, hop), norm="ortho")
-        spectra *= fir.spectrum(size)
-        rows[:] = np.fft.irfft(spectra, size, norm="ortho")[:, overlap:]
-    return y.ravel()
+@kernel
+def _overlap_save(
+    x: np.ndarray,
+    history: int,
+    taps: np.ndarray,
+    factors: np.ndarray,
+    room: np.ndarray,
+    y: np.ndarray,
+) -> None:
+    """Convolve, with two frames at a time as the real and imaginary parts of one signal."""
+    size, overlap = room.shape[2] - GAP, len(taps) - 1
+    frames, spectrum, response = address(room[0]), address(room[1]), address(room[2])
+    parts = frames, frames + (size + GAP)
+    for n in range(size):
+        parts[0][n], parts[1][n] = taps[n] * np.float32(1 / size) if n <= overlap else 0, 0
+    forward(frames, size, address(factors), response)
+
+    hop = size - overlap
+    for start in range(0, len(y), 2 * hop):
+        for k in range(2):
+            fetch(x, start + k * hop - history, size, parts[k])
+        forward(frames, size, address(factors), spectrum)
+        multiply(spectrum, size, response)
+        backward(spectrum, size, address(factors), frames)
+        for k in range(2):
+            valid, target = parts[k] + overlap, address(y) + (start + k * hop)
+            for n in range(min(hop, len(y) - start - k * hop)):
+                target[n] = valid[n]
 
 
 def apply_fir(x: np.ndarray, fir: Fir) -> np.ndarray:
@@ -95,11 +110,13 @@ def apply_fir(x: np.ndarray, fir: Fir) -> np.ndarray:
         skipped = max(0, fir.origin - len(x))
         fir = Fir(fir.taps[skipped : fir.origin + len(x)], fir.origin - skipped)
     history = len(fir.taps) - 1 - fir.origin
+    x, y = np.ascontiguousarray(x, np.float32), np.empty(round_up(len(x), SPAN), np.float32)
     if len(fir.taps) > _DIRECT_TAPS:
-        return _overlap_save(x, history, fir)[: len(x)]
-    backward = padded(fir.taps[::-1], 0, round_up(len(fir.taps), TAP_GROUP))
-    y = np.empty(round_up(len(x), SPAN), np.float32)
-    _correlate(np.ascontiguousarray(x, np.float32), history, backward, y)
+        least = min(_FFT_LENGTHS * len(fir.taps), len(fir.taps) + len(y) // 2)
+        size = max(SMALLEST, 1 << (least - 1).bit_length())
+        _overlap_save(x, history, fir.taps, twiddles(size), new_signals(3, size), y)
+    else:
+        _correlate(x, history, padded(fir.taps[::-1], 0, round_up(len(fir.taps), TAP_GROUP)), y)
     return y[: len(x)]
 
 

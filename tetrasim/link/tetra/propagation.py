@@ -10,9 +10,10 @@ import numpy as np
 
 from tetrasim.errors import SettingError
 from tetrasim.numerics.jit import inline, kernel
-from tetrasim.numerics.totals import SUMS_AT_ONCE, begin_totals, finish_totals
+from tetrasim.numerics.transposition import transpose
 from tetrasim.numerics.vectors import (
     LANES,
+    REGISTER,
     Pointer,
     Vector,
     address,
@@ -42,7 +43,9 @@ _DIRECT_SHARE = {"RA": 0.5, "static": 1}  # of the power
 _LINE_OF_SIGHT_DOPPLER = 0.7
 _ONE_SYMBOL = np.ones(1, np.int64)
 _GAIN_ROOM = 2 * BURST
-_HALF_SUMS = SUMS_AT_ONCE * LANES
+_RUN = 32  # symbols whose gains are summed at once
+_ROW = 2 * _RUN  # real, then imaginary
+_TABLE_ROOM = _WAVES * _ROW
 
 
 @functools.lru_cache(maxsize=256)
@@ -68,16 +71,42 @@ def _pulses(profile: str, late: float) -> np.ndarray:
 
 
 @inline
-def _fade(re: Vector, im: Vector, turn_re: Vector, turn_im: Vector, g: Pointer) -> None:
+def _turned(re: Vector, im: Vector, by_re: Vector, by_im: Vector) -> tuple[Vector, Vector]:
+    return re * by_re - im * by_im, re * by_im + im * by_re
+
+
+@inline
+def _tabulate(turn_re: Vector, turn_im: Vector, table: Pointer) -> tuple[Vector, Vector]:
+    """Write a row for each wave: how far it turns by each symbol of a run. Returns its whole turn."""
+    by_symbol = floats(_TABLE_ROOM)
+    re, im = fill(1, _WAVES), fill(0, _WAVES)
+    for k in range(_RUN):
+        store(by_symbol + k * _WAVES, re)
+        store(by_symbol + (_RUN + k) * _WAVES, im)
+        re, im = _turned(re, im, turn_re, turn_im)
+    for k in range(0, _ROW, REGISTER):
+        for wave in range(0, _WAVES, REGISTER):
+            transpose(by_symbol + (k * _WAVES + wave), _WAVES, table + (wave * _ROW + k), _ROW)
+    return re, im
+
+
+@inline
+def _fade(
+    re: Vector, im: Vector, leap_re: Vector, leap_im: Vector, table: Pointer, g: Pointer
+) -> None:
     """A tap's gain over a burst, real and then imaginary: the sum of its turning waves."""
-    halves = floats(_HALF_SUMS)
-    for first in range(0, BURST, SUMS_AT_ONCE):
-        for k in range(SUMS_AT_ONCE):
-            store(halves + k * LANES, begin_totals(re, im))
-            re, im = re * turn_re - im * turn_im, re * turn_im + im * turn_re
-        g_re, g_im = finish_totals(halves)
+    start_re, start_im = floats(_WAVES), floats(_WAVES)
+    for first in range(0, BURST, _RUN):
+        store(start_re, re)
+        store(start_im, im)
+        g_re, g_im = fill(0, _RUN), fill(0, _RUN)
+        for wave in range(_WAVES):
+            turns = load(table + wave * _ROW, _RUN), load(table + (wave * _ROW + _RUN), _RUN)
+            own_re, own_im = _turned(start_re[wave], start_im[wave], *turns)
+            g_re, g_im = g_re + own_re, g_im + own_im
         store(g + first, g_re)
         store(g + (BURST + first), g_im)
+        re, im = _turned(re, im, leap_re, leap_im)
 
 
 @inline
@@ -105,13 +134,15 @@ def _add_taps(
 ) -> None:
     """`waves` at each slot's start, and their `turns` in a symbol, are as `_phasors` gives them."""
     g, amplitude = floats(_GAIN_ROOM), load(address(amplitudes), _WAVES)
+    table = floats(_TABLE_ROOM)
     for tap in range(len(pulses)):
         turn_re = load(address(turns[0, tap]), _WAVES)
         turn_im = load(address(turns[1, tap]), _WAVES)
+        leap_re, leap_im = _tabulate(turn_re, turn_im, table)
         for slot in range(len(received)):
             re = amplitude * load(address(waves[0, tap, slot]), _WAVES)
             im = amplitude * load(address(waves[1, tap, slot]), _WAVES)
-            _fade(re, im, turn_re, turn_im, g)
+            _fade(re, im, leap_re, leap_im, table, g)
             _add_tap(symbols[slot], pulses[tap], g, received[slot])
 
 

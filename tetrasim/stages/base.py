@@ -103,7 +103,7 @@ class Stage(Settings, frozen=True, kw_only=True):
     A subclass declares its fields with their types, and defines `apply`.
 
     Attributes:
-        algorithm: Raise it with any change to the output, so that no corpus mixes old and new.
+        algorithm: Raise it if the output changes beyond rounding, so that no corpus mixes old and new.
 
     >>> class Invert(Stage, frozen=True, kw_only=True):
     ...     def apply(self, x, context):

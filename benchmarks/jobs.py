@@ -1,6 +1,7 @@
 """Whole corpus jobs: their speed, their scaling and their memory."""
 
 import json
+import os
 import shlex
 import shutil
 import signal
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import soundfile
@@ -27,6 +29,8 @@ from benchmarks.harness import (
 )
 from tetrasim.audio.samples import to_pcm
 from tetrasim.workers.pools import core_count
+
+_NO_TRIMMING = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}
 
 
 def corpora(folder: Path, scale: float) -> None:
@@ -92,14 +96,20 @@ def corpora(folder: Path, scale: float) -> None:
         )
 
 
-def _on_dask(folder: Path, manifest: Path, workers: int) -> float:
+def _on_dask(target: Path, manifest: Path, workers: int, settings: dict[str, None]) -> float:
+    import dask
     from distributed import LocalCluster
 
-    with LocalCluster(
-        host="127.0.0.1", n_workers=workers, threads_per_worker=1, dashboard_address=None
-    ) as cluster:
-        command = [*TETRASIM, "corpus", manifest, "--scheduler", cluster.scheduler_address]
-        return timed(*command, folder / f"dask{workers}")
+    with (
+        mock.patch.dict(os.environ),  # Dask leaves its workers' variables, which slow later parts
+        dask.config.set(settings),
+        LocalCluster(
+            host="127.0.0.1", n_workers=workers, threads_per_worker=1, dashboard_address=None
+        ) as cluster,
+    ):
+        return timed(
+            *TETRASIM, "corpus", manifest, target, "--scheduler", cluster.scheduler_address
+        )
 
 
 def scaling(folder: Path, scale: float) -> None:
@@ -108,8 +118,9 @@ def scaling(folder: Path, scale: float) -> None:
     table(f"{seconds / 3600:.0f} hours", "one worker, seconds", "two workers", "ratio")
     one, two = (timed(*TETRASIM, "corpus", manifest, folder / f"local{n}", "-j", n) for n in (1, 2))
     row("local", one, two, one / two)
-    one, two = (_on_dask(folder, manifest, workers) for workers in (1, 2))
-    row("Dask", one, two, one / two)
+    for name, settings in {"Dask": {}, "Dask, without trimming memory": _NO_TRIMMING}.items():
+        one, two = (_on_dask(folder / f"{name} {n}", manifest, n, settings) for n in (1, 2))
+        row(name, one, two, one / two)
 
 
 def measured(*command: object) -> tuple[float, float]:

@@ -70,7 +70,7 @@ def test_the_examples_give_what_the_text_says(page, tmp_path, request):
 
 
 def test_the_readmes_dataset_gives_the_speech_through_a_radio(here):
-    pytest.importorskip("torch")
+    pytest.importorskip("torch").manual_seed(0)  # the dataset draws its radio from this
     cli("demo")
     script = "".join(text for language, text in blocks(PAGES[0]) if language == "python")
     exec(script, variables := {})

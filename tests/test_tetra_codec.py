@@ -147,7 +147,7 @@ jit.register_lanes = lambda: int(sys.argv[1])
 x, codec = numpy.frombuffer(sys.stdin.buffer.read(), "i2"), tetrasim.open_codec("tetra")
 sys.stdout.buffer.write(codec.decode(codec.encode(x)).tobytes() + codec.round_trip(x).tobytes())
 from tetrasim.audio.filters import Fir, apply_fir
-sys.stdout.buffer.write(apply_fir(x, Fir(x[:1000], 0)).tobytes())
+sys.stdout.buffer.write(apply_fir(x[:2070], Fir(x[:1000], 0)).tobytes())
 """
 
 
@@ -156,7 +156,7 @@ def test_another_processor_with_other_registers_gives_the_same_bytes(tmp_path, s
     generic = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
     command = [sys.executable, "-c", OTHER_PROCESSOR, "8" if REGISTER == 16 else "16"]
     other = subprocess.check_output(command, input=x.tobytes(), env=generic)
-    filtered = apply_fir(x, Fir(x[:1000], 0))
+    filtered = apply_fir(x[:2070], Fir(x[:1000], 0))  # just short of the next size of FFT
     assert other == 2 * codec.decode(codec.encode(x)).tobytes() + filtered.tobytes()
 
 

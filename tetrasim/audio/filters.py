@@ -87,8 +87,10 @@ def _overlap_save(
     size, overlap = room.shape[2] - GAP, len(taps) - 1
     frames, spectrum, response = address(room[0]), address(room[1]), address(room[2])
     parts = frames, frames + (size + GAP)
+    scale = np.float32(1 / size)  # which `backward` leaves out
     for n in range(size):
-        parts[0][n], parts[1][n] = taps[n] * np.float32(1 / size) if n <= overlap else 0, 0
+        parts[0][n] = scale * taps[n] if n <= overlap else 0
+        parts[1][n] = 0
     forward(frames, size, address(factors), response)
 
     hop = size - overlap
@@ -112,9 +114,9 @@ def apply_fir(x: np.ndarray, fir: Fir) -> np.ndarray:
     history = len(fir.taps) - 1 - fir.origin
     x, y = np.ascontiguousarray(x, np.float32), np.empty(round_up(len(x), SPAN), np.float32)
     if len(fir.taps) > _DIRECT_TAPS:
-        least = min(_FFT_LENGTHS * len(fir.taps), len(fir.taps) + len(y) // 2)
+        least = min(_FFT_LENGTHS * len(fir.taps), len(fir.taps) + len(x) // 2)
         size = max(SMALLEST, 1 << (least - 1).bit_length())
-        _overlap_save(x, history, fir.taps, twiddles(size), new_signals(3, size), y)
+        _overlap_save(x, history, fir.taps, twiddles(size), new_signals(3, size), y[: len(x)])
     else:
         _correlate(x, history, padded(fir.taps[::-1], 0, round_up(len(fir.taps), TAP_GROUP)), y)
     return y[: len(x)]

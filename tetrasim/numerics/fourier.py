@@ -1,4 +1,4 @@
-"""An FFT for convolution only, several times as fast as NumPy's on the same work.
+"""An FFT for convolution only, two or three times as fast as one through NumPy's.
 
 Its spectra are in no useful order, which does not matter to a product and spares all sorting. A
 *signal* is a row of real parts, then one of imaginary parts. Sizes are powers of two.
@@ -13,7 +13,7 @@ import numpy as np
 
 from tetrasim.numerics.jit import inline, step
 from tetrasim.numerics.transposition import transpose
-from tetrasim.numerics.vectors import LANES, REGISTER, Pointer, load, store
+from tetrasim.numerics.vectors import LANES, REGISTER, Pointer, Vector, load, store
 
 SMALLEST = LANES * LANES
 GAP = LANES  # after each row, or real and imaginary parts would compete for the cache's places
@@ -41,15 +41,18 @@ def twiddles(size: int) -> np.ndarray:
 
 
 @inline
+def _at(x: Pointer, row: int) -> tuple[Vector, Vector]:
+    return load(x, REGISTER), load(x + row, REGISTER)
+
+
+@inline
 def _split(x: Pointer, size: int, half: int, table: Pointer) -> None:
     """One round of butterflies: a, b = a + b, (a - b) w."""
     row = size + GAP
     for start in range(0, size, 2 * half):
         for n in range(0, half, REGISTER):
             a, b, w = x + (start + n), x + (start + half + n), table + (half + n)
-            a_re, a_im = load(a, REGISTER), load(a + row, REGISTER)
-            b_re, b_im = load(b, REGISTER), load(b + row, REGISTER)
-            w_re, w_im = load(w, REGISTER), load(w + row, REGISTER)
+            (a_re, a_im), (b_re, b_im), (w_re, w_im) = _at(a, row), _at(b, row), _at(w, row)
             re, im = a_re - b_re, a_im - b_im
             store(a, a_re + b_re)
             store(a + row, a_im + b_im)
@@ -64,9 +67,7 @@ def _join(x: Pointer, size: int, half: int, table: Pointer) -> None:
     for start in range(0, size, 2 * half):
         for n in range(0, half, REGISTER):
             a, b, w = x + (start + n), x + (start + half + n), table + (half + n)
-            a_re, a_im = load(a, REGISTER), load(a + row, REGISTER)
-            b_re, b_im = load(b, REGISTER), load(b + row, REGISTER)
-            w_re, w_im = load(w, REGISTER), load(w + row, REGISTER)
+            (a_re, a_im), (b_re, b_im), (w_re, w_im) = _at(a, row), _at(b, row), _at(w, row)
             re, im = b_re * w_re + b_im * w_im, b_im * w_re - b_re * w_im
             store(a, a_re + re)
             store(a + row, a_im + im)
@@ -113,7 +114,6 @@ def multiply(x: Pointer, size: int, other: Pointer) -> None:
     """Multiply one spectrum by another, in place."""
     row = size + GAP
     for n in range(0, size, REGISTER):
-        re, im = load(x + n, REGISTER), load(x + (row + n), REGISTER)
-        by_re, by_im = load(other + n, REGISTER), load(other + (row + n), REGISTER)
+        (re, im), (by_re, by_im) = _at(x + n, row), _at(other + n, row)
         store(x + n, re * by_re - im * by_im)
         store(x + (row + n), re * by_im + im * by_re)

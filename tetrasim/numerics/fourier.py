@@ -1,4 +1,4 @@
-"""An FFT for convolution only, two or three times as fast as one through NumPy's.
+"""An FFT for convolution only, which does that faster than NumPy's.
 
 Its spectra are in no useful order, which does not matter to a product and spares all sorting. A
 *signal* is a row of real parts, then one of imaginary parts. Sizes are powers of two.
